@@ -28,13 +28,13 @@ CASES = [
 ]
 
 
-def ridge(labelled, inputs):
+def ridge(labelled, inputs, logarithms=(False, True)):
     """Kernel ridge regression. Leave-one-out errors select its settings, and any logarithm."""
     x, shape = labelled.inputs.double(), (-1, *labelled.outputs.shape[1:])
     y = labelled.outputs.double().flatten(1)
     interior = (y != 0).any(0)  # the other outputs are on the boundary
-    forms = [(y, lambda z: z)]
-    if (y[:, interior] > 0).all():
+    forms = [(y, lambda z: z)] if False in logarithms else []
+    if True in logarithms and (y[:, interior] > 0).all():
         forms.append((y.where(interior, 1).log(), lambda z: z.exp() * interior))
     best, median = (torch.inf,), median_bandwidth(x)
     for width, penalty in itertools.product((1, 3, 10, 30), (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8)):
