@@ -99,6 +99,8 @@ def test_the_batched_discrepancy_with_and_without_the_diagonal(study):
 
     within = sum(terms(s, s).sum() - terms(s, s).trace() for s in (p, q))
     assert torch.isclose(unbiased, within * 5 / 4 - 2 * terms(p, q).sum(), atol=1e-6)
+    other = importlib.import_module("ceod_corrections").NoDiagonal()
+    assert torch.isclose(unbiased, other.discrepancy(x[p], y[p], x[q], y[q]), atol=1e-6)
 
 
 def test_the_error_is_measured_in_the_original_units(study):
