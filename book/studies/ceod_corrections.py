@@ -63,8 +63,7 @@ def job(task, labels, method, device):
 
 
 CASES = [
-    {"task": task, "labels": labels, "method": method}
-    for labels in (20, 5)
+    {"task": task, "labels": 20, "method": method}
     for task in ("TL1", "TL5", "TL7", "TL8")
     for method in WEIGHTS
 ]
