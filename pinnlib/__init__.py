@@ -3,6 +3,8 @@
 from pinnlib import problems, tasks
 from pinnlib.balancing.base import Balancer
 from pinnlib.balancing.methods import DualBalance, FixedWeights, GradientWeighting
+from pinnlib.balancing.multitask import GradNorm, ReLoBRaLo
+from pinnlib.balancing.pointwise import NTKWeighting, SelfAdaptive
 from pinnlib.loading import load
 from pinnlib.monitor import ConvergenceWarning, Status, recover
 from pinnlib.operators import DeepONet, Hybrid, OperatorData, ceod, mmd, train_operator, transfer
@@ -30,6 +32,10 @@ __all__ = [
     "FixedWeights",
     "GradientWeighting",
     "DualBalance",
+    "NTKWeighting",
+    "GradNorm",
+    "ReLoBRaLo",
+    "SelfAdaptive",
     "train",
     "train_many",
     "solve",

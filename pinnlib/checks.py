@@ -45,6 +45,14 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
+def check_range(name: str, value: Any, low: float, high: float) -> float:
+    """The value as a float, if it is a finite number from `low` to `high`."""
+    if not isinstance(value, int | float | np.number) or not low <= value <= min(high, 1e308):
+        limits = f"from {low:g} to {high:g}" if high < np.inf else f"of at least {low:g}"
+        raise ValueError(f"{name} must be a number {limits}, not {value!r}")
+    return float(value)
+
+
 def check_memory(numbers: float, request: str, advice: str) -> None:
     """Refuse a request, before it allocates, if this many float64 numbers exceed the limit."""
     if (needed := 8 * numbers) > MEMORY_LIMIT:

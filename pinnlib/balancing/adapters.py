@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pinnlib.balancing.base import Balancer
 from pinnlib.balancing.methods import FixedWeights
+from pinnlib.balancing.pointwise import PointBalancer
 from pinnlib.balancing.statistics import pool_flat
 
 
@@ -36,7 +37,8 @@ def resumed(
 def computes_own_total(balancer: Balancer) -> bool:
     """Whether a subclass replaces the weighted sum, and so must be called at every step."""
     kind = type(balancer)
-    return kind.forward is not Balancer.forward or kind.__call__ is not Balancer.__call__
+    known = kind.forward in (Balancer.forward, PointBalancer.forward)
+    return not known or kind.__call__ is not Balancer.__call__
 
 
 @torch.enable_grad()

@@ -35,6 +35,8 @@ class Balancer(nn.Module):
     1010.0
     """
 
+    needs_gradients = True  # whether an update needs the gradient of each loss
+
     def __init__(self, every: int = 100) -> None:
         super().__init__()
         check_count("every", every)
@@ -52,6 +54,15 @@ class Balancer(nn.Module):
     def weights(self) -> dict[str, float]:
         """Each condition's weight, by name."""
         return dict(zip(self.names, self.lambdas.tolist(), strict=True))
+
+    @property
+    def all_weights(self) -> np.ndarray:
+        """`residual_weight` and then `lambdas`, as one array. Assign to it to set them all."""
+        return np.array([self.residual_weight, *self.lambdas])
+
+    @all_weights.setter
+    def all_weights(self, values: np.ndarray) -> None:
+        self.residual_weight, self.lambdas = float(values[0]), values[1:]
 
     def is_due(self, step: int) -> bool:
         """Whether the weights are updated at this step of the optimiser."""
@@ -78,7 +89,7 @@ class Balancer(nn.Module):
             if not isinstance(loss, Tensor) or loss.ndim:
                 raise ValueError(f"the loss {name!r} must be a scalar tensor, such as a mean")
             found: Sequence[Tensor | None] = ()
-            if loss.requires_grad:
+            if loss.requires_grad and self.needs_gradients:
                 found = torch.autograd.grad(loss, free, retain_graph=True, allow_unused=True)
             gradients[name] = pool(g.cpu().double().numpy() for g in found if g is not None)
         self.observe({name: loss.item() for name, loss in losses.items()}, gradients)

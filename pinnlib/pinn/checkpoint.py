@@ -27,13 +27,18 @@ from torch import nn
 
 from pinnlib.balancing.base import Balancer, settings_of
 from pinnlib.balancing.methods import DualBalance, FixedWeights, GradientWeighting
+from pinnlib.balancing.multitask import GradNorm, ReLoBRaLo
+from pinnlib.balancing.pointwise import NTKWeighting, SelfAdaptive
 from pinnlib.monitor import Status
 from pinnlib.pinn.network import MLP
 from pinnlib.pinn.verdict.faults import Fault
 
 PLAIN = ("coordinates", "fields", "ranges", "unknowns", "records", "stop_reason")
 VERDICT = ("converged", "error_estimate", "standard_errors")
-BALANCERS = {k.__name__: k for k in (Balancer, FixedWeights, GradientWeighting, DualBalance)}
+OTHERS = (GradNorm, ReLoBRaLo, NTKWeighting, SelfAdaptive)
+BALANCERS = {
+    k.__name__: k for k in (Balancer, FixedWeights, GradientWeighting, DualBalance, *OTHERS)
+}
 
 
 def encode(fit: Any) -> dict[str, Any]:

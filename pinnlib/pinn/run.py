@@ -1,15 +1,20 @@
 """One run of `train` apart from its loop: its points, its history, and how it ends."""
 
+import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pinnlib import monitor
 from pinnlib.balancing.adapters import computes_own_total, loss_weights, updated
+from pinnlib.balancing.pointwise import NTKWeighting, SelfAdaptive
 from pinnlib.monitor import Status
-from pinnlib.pinn.engine.losses import Losses
+from pinnlib.pinn.engine.kernel import kernel_traces
+from pinnlib.pinn.engine.losses import Losses, Weigh
 from pinnlib.pinn.engine.residuals import POINT_WEIGHT
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.network import trainable
@@ -50,7 +55,7 @@ class Run:
 
     def total(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         """The weighted total of `losses`, and its gradient with respect to ``theta / units``."""
-        losses, gradients = self.losses(theta[None], self.weights[None])
+        losses, gradients = self.losses(theta[None], self.weights[None], point_weights([self]))
         return self.weights @ losses[0], gradients[0, 0] * self.units
 
     def is_due(self, step: int) -> bool:
@@ -62,8 +67,17 @@ class Run:
         if not self.state.balanced:
             named = dict(zip(self.problem.losses, zip(losses, gradients, strict=True), strict=True))
             balancer = updated(self.state.balancer, named, trainable(self.fit.network))
+            if isinstance(balancer, NTKWeighting):
+                balancer.observe_traces(self.kernel_traces(balancer.points))
             self.state = self.state._replace(balancer=balancer, balanced=True)
             self.weights = self._weights()
+
+    def kernel_traces(self, points: int) -> dict[str, float]:
+        """The trace of each loss's neural tangent kernel, from this many points of each term."""
+        rng, problem = np.random.default_rng([self.seed, 2]), self.problem
+        drawn = [part.term.draw(points, rng) for part in problem.terms]
+        theta, network = self.state.theta, self.fit.network
+        return kernel_traces(problem, network, drawn, theta, self.units, self.magnitudes)
 
     def advance(self, state: State) -> None:
         self.previous, self.state = self.state, state
@@ -100,7 +114,8 @@ class Run:
 
     def record_if_finite(self) -> bool:
         """Evaluate the losses and record them. Return whether the run can continue."""
-        losses, gradients = self.losses(self.state.theta[None], self.weights[None])
+        theta, weigh = self.state.theta[None], point_weights([self])
+        losses, gradients = self.losses(theta, self.weights[None], weigh)
         return self.can_continue(losses, gradients) and not self.record(losses[0])
 
     def update_fit(self) -> None:
@@ -125,3 +140,20 @@ class Run:
     def _weights(self) -> Tensor:
         weights = loss_weights(self.state.balancer)
         return self.state.theta.new_tensor([weights[name] for name in self.problem.losses])
+
+
+def point_weights(runs: Sequence[Run], ascend: bool = False) -> Weigh | None:
+    """The weights of runs with self-adaptive weights, after this step's update if `ascend`."""
+    own: list[tuple[SelfAdaptive, bool] | None] = []
+    for run in runs:
+        balancer, due = run.state.balancer, ascend and run.active and not run.state.balanced
+        if isinstance(balancer, SelfAdaptive) and due:
+            balancer = copy.deepcopy(balancer)
+            run.state = run.state._replace(balancer=balancer, balanced=True)
+        own.append((balancer, due) if isinstance(balancer, SelfAdaptive) else None)
+
+    def weigh(batch: slice, loss: str, block: str, residuals: Tensor) -> Tensor:
+        pairs = zip(own[batch], residuals, strict=True)
+        return torch.stack([o[0].weigh(loss, block, r, o[1]) if o else r**0 for o, r in pairs])
+
+    return weigh if any(own) else None

@@ -11,6 +11,7 @@ import torch
 from pinnlib import monitor
 from pinnlib.balancing.adapters import resumed
 from pinnlib.balancing.base import Balancer
+from pinnlib.balancing.pointwise import SelfAdaptive
 from pinnlib.monitor import Status
 from pinnlib.pinn.engine.losses import Losses
 from pinnlib.pinn.fit import Fit, first_fit
@@ -54,6 +55,8 @@ def start_run(
     earlier = start and (start.balancer or start.state.get("balancer"))
     balancer, continues = resumed(balancer, earlier or None)
     balancer.meet(problem.losses)
+    if isinstance(balancer, SelfAdaptive) and plan.sets > 1:
+        raise ValueError("SelfAdaptive has a weight for each point, so it needs sets=1")
     theta = fit.theta()
     state = State(saved.get("step", 0), theta, theta * 0, theta * 0, balancer)
     if start and saved:

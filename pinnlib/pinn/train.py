@@ -13,7 +13,7 @@ from pinnlib.pinn.network import Network
 from pinnlib.pinn.optimisers import adam_step, lbfgs_steps
 from pinnlib.pinn.plan import Plan, Rate
 from pinnlib.pinn.problem.problem import Counts, Problem
-from pinnlib.pinn.run import Run
+from pinnlib.pinn.run import Run, point_weights
 from pinnlib.pinn.start import start_run, training
 from pinnlib.progress import progress
 
@@ -25,7 +25,7 @@ def adam(runs: list[Run], losses_at: Callable[[int], Losses], plan: Plan) -> Non
         separate = any(run.is_due(step) for run in runs)
         theta = torch.stack([run.state.theta for run in runs])
         weights = None if separate else torch.stack([run.weights for run in runs])
-        all_losses, all_gradients = losses_at(step)(theta, weights)
+        all_losses, all_gradients = losses_at(step)(theta, weights, point_weights(runs, True))
         rate = plan.rate_at(step)
 
         for run, losses, gradients in zip(runs, all_losses, all_gradients, strict=True):

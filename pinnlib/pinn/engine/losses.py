@@ -1,8 +1,8 @@
 """A problem's losses at fixed points, with their gradients, for several runs at once."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,8 @@ from pinnlib.pinn.problem.problem import Problem
 from pinnlib.pinn.problem.terms import BoundTerm
 
 Magnitudes = Mapping[BoundTerm, Sequence[float]]  # one for each tensor that a term returns
+# Weights for a block of residuals, (runs, points), given the runs, the loss and the block's name.
+Weigh = Callable[[slice, str, str, Tensor], Tensor]
 
 
 class Losses:
@@ -35,16 +37,19 @@ class Losses:
         self.size = sum(parameter.numel() for parameter in trainable(networks[0]))
         self.batches = run_batches(problem, networks[0], drawn)
 
-    def __call__(self, theta: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def __call__(
+        self, theta: Tensor, weights: Tensor | None = None, weigh: Weigh | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The losses, (runs, losses), and gradients, (runs, totals, parameters).
 
         With `weights`, (runs, losses), there is one total: the weighted sum. Without, each loss
-        is a total of its own.
+        is a total of its own. `weigh` gives each residual a weight before it is squared.
         """
         found = []
         for runs, groups in self.batches:
             own = self.networks[runs], theta[runs], None if weights is None else weights[runs]
-            each = (self.contribution(*own, group) for group in groups)
+            of_runs = weigh and partial(weigh, runs)
+            each = (self.contribution(*own, g, of_runs, i) for i, g in enumerate(groups))
             found.append(reduce(lambda a, b: (a[0].add_(b[0]), a[1].add_(b[1])), each))
         losses, gradients = zip(*found, strict=True)
         return found[0] if len(found) == 1 else (torch.cat(losses), torch.cat(gradients))
@@ -56,8 +61,10 @@ class Losses:
         theta: Tensor,
         weights: Tensor | None,
         group: ChunkGroup,
+        weigh: Callable[[str, str, Tensor], Tensor] | None,
+        number: int,
     ) -> tuple[Tensor, Tensor]:
-        """What one pass adds to the losses and the gradients."""
+        """What the pass with this `number` adds to the losses and the gradients."""
         runs, names = theta.shape[0], self.problem.losses
         losses = theta.new_zeros(runs, len(names))
         gradients = theta.new_zeros(runs, len(names) if weights is None else 1, theta.shape[1])
@@ -70,9 +77,13 @@ class Losses:
         each_loss = losses.unbind(1)
         factors = [2] * len(names) if weights is None else (2 * weights).split(1, dim=1)
         totals = defaultdict(list)
-        for chunk, position, residual in group.residuals(leaf, self.problem.decode(unknowns)):
+        blocks = group.residuals(leaf, self.problem.decode(unknowns))
+        for block, (chunk, position, residual) in enumerate(blocks):
             if self.magnitudes:
                 residual = residual / self.magnitudes[chunk.term][position]
+            if weigh:
+                r = residual.detach().reshape(runs, -1)
+                residual = residual * weigh(chunk.term.loss, f"{number}.{block}", r).flatten()
             index, r = names.index(chunk.term.loss), residual.detach().reshape(runs, -1)
             weighted = r * chunk.fraction
             each_loss[index].add_(torch.linalg.vecdot(weighted, r))

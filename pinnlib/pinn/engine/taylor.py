@@ -116,6 +116,16 @@ def tanh_jet(z: Split, bias: Tensor, a: Split, s: Split, rows: MultiIndices) -> 
             total = torch.addcmul(total, a.rows[p], a.rows[q], value=-times, out=s.rows[r])
 
 
+def tanh_adjoint(g: Split, s: Split, rows: MultiIndices) -> None:
+    """Turn the adjoint g of ``a = tanh(z)`` into that of z, in place."""
+    g.values.mul_(s.values)
+    for r, rule in enumerate(rules(rows)[2]):  # row r reads only higher rows
+        if r:
+            g.rows[r].mul_(s.rows[0])
+        for (q, higher), times in rule.items():
+            g.rows[r].addcmul_(s.rows[q], g.rows[higher], value=times)
+
+
 def forward(layers: Layers, jet: Tensor, rows: MultiIndices, extra: int = 0) -> tuple[Tensor, Tape]:
     """The output's jet from the input's, and the tape that `backward` needs."""
     *hidden, (last_weight, last_bias) = layers
@@ -143,18 +153,12 @@ def backward(
     An adjoint is the gradient of a loss with respect to a jet; all come flattened. Row r of a
     depends on row p of z through row r - p of s, so the reverse pass of a tanh needs only s.
     """
-    back_rules = rules(rows)[2]
     adjoint = adjoint.flatten(2)
     yield tape.inputs[-1], adjoint, split(adjoint, rows, tape.extra).values
     for depth in reversed(range(len(tape.slopes))):
         adjoint = product(layers[depth + 1][0].mT, adjoint)
-        g, s = split(adjoint, rows, tape.extra), tape.slopes[depth]
-        g.values.mul_(s.values)
-        for r, rule in enumerate(back_rules):  # in place: row r reads only higher rows
-            if r:
-                g.rows[r].mul_(s.rows[0])
-            for (q, higher), times in rule.items():
-                g.rows[r].addcmul_(s.rows[q], g.rows[higher], value=times)
+        g = split(adjoint, rows, tape.extra)
+        tanh_adjoint(g, tape.slopes[depth], rows)
         yield tape.inputs[depth], adjoint, g.values
 
 
