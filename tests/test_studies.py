@@ -3,9 +3,12 @@
 import re
 
 import pytest
+import torch
 
 import pinnlib as pl
-from book.studies import store
+from book.studies import fused, store
+from book.studies.batched import train_batch
+from book.studies.methods import OneCondition, balancer
 from pinnlib import studies
 
 
@@ -51,3 +54,40 @@ def test_the_jax_peer_takes_the_same_adam_steps():
     fit = pl.train(problem, pl.FixedWeights(), steps=20, rate=1e-3, record=1, **options)
     ours = fit.history.filter(like="loss_").sum(axis=1)
     assert [step() for _ in ours] == pytest.approx(list(ours), rel=1e-5)
+
+
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "name, methods, sets",
+    [
+        ("klein-gordon", ["Fixed 10", "GW mean", "DB kurtosis", "NTK"], 1),
+        ("cavity", ["DB std", "GradNorm 1.5"], 1),
+        ("allen-cahn", ["DB mean", "ReLoBRaLo 0.1"], 2),
+        ("burgers-inverse", ["Self-adaptive 1", "Self-adaptive 10"], 1),
+    ],
+)
+def test_the_batched_loop_takes_the_steps_of_train(name, methods, sets, device):
+    if device == "cuda":
+        fused.install()
+    problem = pl.problems.get(name)
+    balancers, seeds = [balancer(m, problem, every=3) for m in methods], range(len(methods))
+    points = dict.fromkeys(problem.paper.points, 24) | {"residual": 400}
+    options = {"network": (8, 8), "steps": 12, "points": points, "sets": sets, "rate": 1e-2}
+    kept, point_weights = train_batch(problem, balancers, seeds, device, {12}, **options)
+    for i in seeds:
+        fit = pl.train(problem, balancers[i], seed=i, scale=False, check=False, **options)
+        assert kept[12][0][i] == pytest.approx(fit.theta().numpy(), abs=2e-4)
+        assert kept[12][1][i] == pytest.approx(fit.balancer.all_weights, rel=2e-3)
+        for loss, weights in getattr(fit.balancer, "point_weights", {}).items():
+            assert point_weights[i][loss] == pytest.approx(weights.numpy(), abs=2e-3)
+
+
+def test_gradient_weighting_of_one_condition_is_that_of_their_sum():
+    w = torch.tensor([1.0, 3.0, -2.0], requires_grad=True)
+    losses = {"residual": w.exp().sum(), "a": w.square().sum(), "b": w.sin().square().sum()}
+    summed = {"residual": losses["residual"], "a": losses["a"] + losses["b"]}
+    weight = pl.GradientWeighting().update(summed, [w])["a"]
+    assert OneCondition().update(losses, [w]) == pytest.approx({"a": weight, "b": weight})

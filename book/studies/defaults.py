@@ -8,15 +8,14 @@ paper's benchmarks, three of them have conditions at single points, which can be
 
 import numpy as np
 import torch
-from balancing import DB, GW, SEEDS, balancer
+from methods import DB, GW, balancer
 from store import run_study
 from torch import cos, exp, pi, sin
 
 import pinnlib as pl
 from pinnlib.metrics import relative_error
-from pinnlib.problems import Settings, StepDecay
 
-STEPS = 3000
+STEPS, SEEDS = 3000, range(5)
 TIME, LINE, ROD = pl.Box(t=(0, 1)), pl.Box(x=(0, 1)), pl.Box(x=(0, 1), t=(0, 1))
 
 # Each entry is a problem's residual, its conditions, and its exact solution.
@@ -50,11 +49,10 @@ PROBLEMS = {
 def run(name, method):
     *terms, exact = PROBLEMS[name]
     problem = pl.Problem(*terms)
-    settings = Settings((), {}, STEPS, StepDecay(), every=100, alpha=0.1)
     if method == "Default":
         fits = [pl.train(problem, steps=STEPS, seed=seed, check=False) for seed in SEEDS]
     else:
-        balancers = [balancer(method, problem, settings)] * len(SEEDS)
+        balancers = [balancer(method, problem)] * len(SEEDS)
         fits = pl.train_many(problem, balancers, SEEDS, steps=STEPS, check=False)
     axes = torch.meshgrid(*[torch.linspace(0, 1, 101)] * len(problem.coordinates), indexing="ij")
     grid = dict(zip(problem.coordinates, axes, strict=True))
