@@ -186,3 +186,32 @@ def test_a_start_with_another_period_takes_the_new_period():
 def test_a_huge_network_is_refused_before_it_is_built():
     with pytest.raises(ValueError, match="parameters, and the limit is"):
         pl.train(DECAY, steps=1, network=(100_000,) * 3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_balancer_resumes_from_a_checkpoint_of_lightning(tmp_path):
+    lightning = pytest.importorskip("lightning", reason="Lightning is not a dependency")
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.network = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
+            self.balancer = pl.DualBalance("std", every=2)
+
+        def training_step(self, batch):
+            return self.balancer(pl.evaluate(DECAY, self.network, 16).losses, self.parameters())
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters())
+
+    def fit(epochs, start=None):
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False}
+        model, trainer = Model(), lightning.Trainer(max_epochs=epochs, devices=1, **quiet)
+        trainer.fit(model, [torch.zeros(1)] * 3, ckpt_path=start)
+        trainer.save_checkpoint(tmp_path / f"{epochs}.ckpt")
+        return model.balancer
+
+    first, whole, resumed = fit(1), fit(2), fit(2, tmp_path / "1.ckpt")
+    assert first.weights != whole.weights == pytest.approx(resumed.weights)
+    assert resumed.k == 3
