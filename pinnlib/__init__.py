@@ -11,6 +11,7 @@ from pinnlib.operators import DeepONet, Hybrid, OperatorData, ceod, mmd, train_o
 from pinnlib.pinn.evaluate import evaluate
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.problem.domains import Box, Points
+from pinnlib.pinn.problem.integrals import Integral
 from pinnlib.pinn.problem.observations import Observations
 from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.terms import Periodic, Term
@@ -25,6 +26,7 @@ __all__ = [
     "Points",
     "Term",
     "Periodic",
+    "Integral",
     "Observations",
     "Problem",
     "Positive",

@@ -100,7 +100,7 @@ def test_a_bad_condition_is_named(where, function, message):
 @pytest.mark.parametrize(
     "make, message",
     [
-        (lambda: pl.Box(), "one to four"),
+        (lambda: pl.Box(), "one to ten"),
         (lambda: pl.Box(x=(1, 0)), "low < high"),
         (lambda: pl.Box(x=(0, np.inf)), "NaN or infinity"),
         (lambda: BOX.at(t=5), "outside the box"),

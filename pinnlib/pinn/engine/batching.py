@@ -54,7 +54,8 @@ def run_batches(
 
 def _split(whole: Chunk, limit: int) -> Iterator[Chunk]:
     """Equal chunks of at most about `limit` derivatives x points, in multiples of 16 points."""
-    size = 16 * math.ceil(whole.points / 16 / math.ceil(whole.points * len(whole.rows) / limit))
+    unit = math.lcm(16, whole.term.term.group)  # the points of one residual stay together
+    size = unit * math.ceil(whole.points / unit / math.ceil(whole.points * len(whole.rows) / limit))
     for first in range(0, whole.points, size):
         columns = {name: column[:, first : first + size] for name, column in whole.columns.items()}
         yield whole._replace(columns=columns, points=min(size, whole.points - first))

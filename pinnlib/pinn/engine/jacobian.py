@@ -63,7 +63,12 @@ class Residuals:
             else:
                 jet = theta.new_zeros(len(constant), len(group.rows), group.chunks[0].points)
                 jet[:, 0] = constant[:, None]
-            found += self._blocks(group, jet, theta)
+            # An integral's slopes are made densities, so that their mean is the integral's slope.
+            n = group.chunks[0].term.term.nodes
+            for block in self._blocks(group, jet, theta):
+                found.append(
+                    block._replace(by_jet=n * block.by_jet, by_unknown=n * block.by_unknown)
+                )
         return found
 
     def jacobian(self, theta: Tensor) -> Tensor:

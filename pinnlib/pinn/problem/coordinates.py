@@ -26,8 +26,8 @@ def find_coordinates(terms: list[Term], fields: Sequence[str]) -> tuple[str, ...
     }
     usual = {name for name in "xyzt" if all(name in term.where.names for term in terms)}
     found = tuple(name for name in columns if name in differentiated | usual)
-    if not 1 <= len(found) <= 4:
-        raise ValueError(f"say which one to four of {columns} are coordinates, with coordinates=")
+    if not 1 <= len(found) <= 10:
+        raise ValueError(f"say which one to ten of {columns} are coordinates, with coordinates=")
     return found
 
 

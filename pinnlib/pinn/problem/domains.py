@@ -14,7 +14,7 @@ MAX_POINTS = 10_000_000  # for one term
 
 
 class Box:
-    """A range for each of one to four coordinates.
+    """A range for each of one to ten coordinates.
 
     `faces` and `at` give parts of the box, and ``a | b`` is the union of two parts. On a
     boundary, a term may ask for the outward normal, as ``normal_x`` and so on.
@@ -26,8 +26,8 @@ class Box:
     """
 
     def __init__(self, **ranges: tuple[float, float]) -> None:
-        if not 1 <= len(ranges) <= 4:
-            raise ValueError(f"a Box has one to four coordinates, not {len(ranges)}")
+        if not 1 <= len(ranges) <= 10:
+            raise ValueError(f"a Box has one to ten coordinates, not {len(ranges)}")
         self.ranges: Ranges = {}
         for name, given in ranges.items():
             ends = as_numbers(name, given)

@@ -11,9 +11,10 @@ from torch import Tensor
 from pinnlib.checks import as_numbers, check_count
 from pinnlib.pinn.problem.coordinates import find_coordinates, find_periods, find_ranges
 from pinnlib.pinn.problem.domains import Columns, Points, Ranges
+from pinnlib.pinn.problem.integrals import Integral
 from pinnlib.pinn.problem.names import MultiIndex, parse
 from pinnlib.pinn.problem.observations import Observations
-from pinnlib.pinn.problem.terms import BoundTerm, Term
+from pinnlib.pinn.problem.terms import QUADRATURE_WEIGHT, BoundTerm, Term
 from pinnlib.pinn.problem.validation import check_pointwise, check_scale_is_fixed
 
 Terms = Term | Sequence[Term]
@@ -93,6 +94,8 @@ class Problem:
             self.terms += [
                 BoundTerm(loss, label, t, self._resolve(label, t), observed) for t in bound
             ]
+        if any(isinstance(term, Integral) for loss, _, term in terms if loss == "residual"):
+            raise ValueError("an Integral belongs among the conditions, not in the residual")
         self.ranges = find_ranges(self.terms, self.coordinates)
         stated_periods = periodic if periodic and isinstance(periodic, Mapping) else None
         self.ranges |= find_periods(self.terms, self.ranges, stated_periods or self.periodic)
@@ -150,7 +153,7 @@ class Problem:
 
     def _resolve(self, label: str, term: Term) -> dict[str, tuple[int, MultiIndex]]:
         """The field and derivative that each argument means, unless a column or an unknown."""
-        columns = term.where.names
+        columns = [*term.where.names, QUADRATURE_WEIGHT]
         if isinstance(term.where, Points) and not term.where.count:
             raise ValueError(f"{label} selects no points")
         if missing := [name for name in self.coordinates if name not in columns]:

@@ -13,6 +13,8 @@ from pinnlib.checks import check_count
 from pinnlib.pinn.problem.domains import Box, Columns, Points
 from pinnlib.pinn.problem.names import MultiIndex
 
+QUADRATURE_WEIGHT = "quadrature weight"  # a column of the points of an `Integral`
+
 
 class Term:
     """A function that must be zero at each point of a domain: an equation or a condition.
@@ -30,6 +32,7 @@ class Term:
     """
 
     group = 1  # how many consecutive points make one residual
+    nodes = 1  # for an integral: how many quadrature nodes it has, which are then its `group`
     noise: float | None = None  # for observations: the standard deviation of their noise, if known
 
     def __init__(

@@ -1,12 +1,14 @@
 """Trial calls of a problem's terms, which find their faults before any training."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pinnlib.pinn.problem.terms import BoundTerm
+from pinnlib.pinn.problem.integrals import Integral
+from pinnlib.pinn.problem.terms import QUADRATURE_WEIGHT, BoundTerm
 
 SOME = np.array([1, 1, 0, 1, 0, 0, 0, 1, 0, 1, 1, 0], bool)  # no shift maps this set to itself
 
@@ -15,10 +17,11 @@ def dummy_arguments(part: BoundTerm, count: int) -> dict[str, Tensor]:
     """Arguments for a trial call: points of the term's own place, and random other values."""
     generator = torch.Generator().manual_seed(0)
     columns = part.term.draw(count, np.random.default_rng(0))
+    size = 2 * count if part.term.nodes == 1 else part.term.nodes
     values = {
-        name: torch.tensor(np.resize(columns[name], 2 * count))
+        name: torch.tensor(np.resize(columns[name], size))
         if name in columns
-        else torch.rand(2 * count, generator=generator, dtype=torch.float64)
+        else torch.rand(size, generator=generator, dtype=torch.float64)
         for name in part.term.arguments
     }
     try:
@@ -30,6 +33,8 @@ def dummy_arguments(part: BoundTerm, count: int) -> dict[str, Tensor]:
 
 def check_pointwise(part: BoundTerm) -> None:
     """Refuse a term of the wrong shape, or one whose points affect each other."""
+    if isinstance(part.term, Integral):
+        part = replace(part, term=part.term.integrand)
     values = dummy_arguments(part, 6)
     whole, tail = part(values), part({name: value[8:] for name, value in values.items()})
     pairs = zip(whole, tail, strict=True)
@@ -37,7 +42,7 @@ def check_pointwise(part: BoundTerm) -> None:
     if not same or _couples(part, values, SOME) or _couples(part, values, ~SOME):
         raise ValueError(
             f"{part.label} must work point by point, and leave its arguments unchanged: "
-            "its value at one point changed with the others"
+            "its value at one point changed with the others. To state an integral, use Integral"
         )
 
 
@@ -58,6 +63,24 @@ def _couples(part: BoundTerm, values: dict[str, Tensor], chosen: np.ndarray) -> 
         return False
     slopes = torch.autograd.grad(before.sum(), list(leaves.values()), materialize_grads=True)
     return any(slope[other].nan_to_num().any() for slope in slopes)
+
+
+def amplitude(parts: Sequence[BoundTerm]) -> float:
+    """The size of the fields that an integral such as a norm demands, or else 1.
+
+    The integral is taken to be a power of that size, and two trial calls give the exponent.
+    """
+    for part in parts:
+        if isinstance(part.term, Integral) and (target := part.term.equals):
+            values = dummy_arguments(part, 1)
+            weights, integrand = values[QUADRATURE_WEIGHT], replace(part, term=part.term.integrand)
+            once, twice = (
+                weights @ integrand(values | {n: k * values[n] for n in part.derivatives})[0]
+                for k in (1, 2)
+            )
+            if 0 < (size := (target / once).abs() ** (1 / (twice / once).log2())) < np.inf:
+                return float(size)
+    return 1
 
 
 def check_scale_is_fixed(parts: Sequence[BoundTerm], unknowns: Collection[str]) -> None:

@@ -25,7 +25,8 @@ class Model(NamedTuple):
 
 def first_widths(problem: Problem, settings: SolverSettings) -> tuple[int, ...]:
     """The hidden widths with which `solve` starts."""
-    width = settings.width_per_coordinate * (len(problem.coordinates) + 1) + len(problem.fields)
+    coordinates = min(len(problem.coordinates), 4)  # a wider start would leave no room to grow
+    width = settings.width_per_coordinate * (coordinates + 1) + len(problem.fields)
     return (width,) * settings.depth
 
 

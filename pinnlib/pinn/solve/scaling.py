@@ -16,6 +16,7 @@ from pinnlib.pinn.network import assign
 from pinnlib.pinn.problem.domains import Box, Columns
 from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.terms import BoundTerm
+from pinnlib.pinn.problem.validation import amplitude
 from pinnlib.pinn.solve.settings import DEFAULTS, SolverSettings
 from pinnlib.pinn.solve.validation_points import draw_validation
 
@@ -64,7 +65,9 @@ class ResidualScaler:
         self.interior = torch.tensor(np.stack(columns, -1))
         residuals = Residuals(problem, network, self.drawn)
         self.level = theta.new_zeros(len(problem.fields))
-        self.level = self._first_level(residuals.blocks(theta, constant=self.level))
+        at_zero = residuals.blocks(theta, constant=self.level)
+        self.is_eigenproblem = not any(b.residual.any() for b in at_zero if b.part.term.nodes == 1)
+        self.level = self._first_level(at_zero)
         blocks = residuals.blocks(theta, constant=self.level)
         self.terms = [block.part for block in blocks]
         self.weights = self.by_block([weight / weight.sum() for weight in weights])
@@ -88,6 +91,8 @@ class ResidualScaler:
 
         blocks = Residuals(problem, network, self.drawn).blocks(theta)
         scales = self._scales(blocks, sizes, theta)
+        if self.is_eigenproblem and step < settings.hold_eigenvalue:
+            scales.unknown_scale.zero_()
         errors = []
         for i, block in enumerate(blocks):
             r, weight, magnitude = block.residual, self.weights[i], scales.term_magnitude[i]
@@ -158,7 +163,7 @@ class ResidualScaler:
             if needed.any():  # use the terms with the fewest fields whose spread is still unknown
                 choices = needed.count_nonzero(1)
                 spread += needed[choices == choices[choices > 0].min()].amax(0)
-        return spread.where(spread > 0, level.where(level > 0, 1))
+        return spread.where(spread > 0, level.where(level > 0, amplitude(self.problem.terms)))
 
 
 def corner_taper(problem: Problem, term: BoundTerm, columns: Columns, radius: float) -> np.ndarray:
@@ -168,7 +173,7 @@ def corner_taper(problem: Problem, term: BoundTerm, columns: Columns, radius: fl
     count for less, least squares loses accuracy in the whole domain in order to reduce them.
     """
     where, factor = term.term.where, np.ones(len(columns[problem.coordinates[0]]))
-    if isinstance(where, Box) and radius:
+    if isinstance(where, Box) and radius and term.term.nodes == 1:
         gaps = [
             np.minimum(columns[name] - low, high - columns[name]) / (high - low)
             for name, (low, high) in where.ranges.items()

@@ -46,6 +46,7 @@ class SolverSettings:
     spread_decay: float = 0.95  # the factor by which a field's guessed spread fades at each step
     min_spread: float = 1e-3  # the fraction of the guessed spread that always remains
     validation_points: tuple[int, int] = (4096, 512)  # for each equation, and for each condition
+    hold_eigenvalue: int = 32  # steps at its guess, which select the nearest eigenstate; off: 0
 
     # Sampling.
     equation_points: float = 1.4  # collocation points for each parameter, with one equation

@@ -100,7 +100,7 @@ def _ambiguities(
 ) -> Faults:
     """Fields and unknowns that could have other values. The fit gets its standard errors."""
     problem, count, faults = linear.problem, len(fit.fields), {}
-    free = found.amplification > MAX_AMPLIFICATION[len(problem.coordinates)]
+    free = found.amplification > MAX_AMPLIFICATION[min(len(problem.coordinates), 4)]
     deviations, undetermined = found.deviation.where(~free, math.inf)[count:].tolist(), []
     for (name, value), error, scale in zip(
         fit.unknowns.items(), deviations, linear.unknown_scale, strict=True

@@ -1,6 +1,5 @@
 """Polynomials in which the error of a fit is expanded. They do not depend on its network."""
 
-import itertools
 import math
 from functools import cache
 
@@ -27,8 +26,10 @@ class Basis:
         given = [term.term.where for term in problem.terms if term.is_on_given_points]
         if count := sum(where.count for where in given if isinstance(where, Points)):
             degree = min(degree, max(12, count // 4 if dimension == 1 else 0))
-        every = itertools.product(range(degree + 1), repeat=dimension)
-        self.degree, self.degrees = degree, torch.tensor([p for p in every if sum(p) <= degree])
+        degrees: list[tuple[int, ...]] = [()]
+        for _ in range(dimension):
+            degrees = [(*p, n) for p in degrees for n in range(degree + 1 - sum(p))]
+        self.degree, self.degrees = degree, torch.tensor(degrees)
 
     def __len__(self) -> int:
         return len(self.degrees)

@@ -16,7 +16,7 @@ def axes_without_enough_conditions(linear: Linearisation) -> list[str]:
     needed = dict(given)
     for block in linear.blocks:
         where = block.term.term.where
-        if linear.constraints or not isinstance(where, Box):
+        if linear.constraints or not isinstance(where, Box) or block.term.term.nodes > 1:
             return []
         is_equation = is_interior(problem, block.term)
         if is_equation and block.term.loss != "residual":  # a condition on a whole region

@@ -116,7 +116,8 @@ class Linearisation:
             if len(set(row)) == 1 and (coefficient / coefficient.mean()).min() > 0.05:
                 orders[row[0]] = max(orders[row[0]], len(row))
         A, magnitude, response = (
-            x.unflatten(0, (-1, term.term.group)).sum(1) for x in (A, magnitude, response)
+            x.unflatten(0, (-1, term.term.group)).sum(1) / term.term.nodes
+            for x in (A, magnitude, response)
         )
         fractions = torch.tensor(sample.weights)
         magnitude = (magnitude + fractions @ magnitude) / 2

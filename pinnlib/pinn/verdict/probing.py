@@ -8,6 +8,7 @@ import torch
 from pinnlib.pinn.engine.derivatives import derivatives
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.problem.domains import Box, Columns, Points
+from pinnlib.pinn.problem.integrals import Integral
 from pinnlib.pinn.problem.problem import Problem
 from pinnlib.pinn.problem.terms import BoundTerm
 
@@ -30,6 +31,11 @@ def validation_samples(problem: Problem, fit: Fit, count: int) -> list[Sample]:
     samples = []
     for bound in problem.terms:
         term, interior = bound.term, is_interior(problem, bound)
+        if isinstance(term, Integral):
+            columns = term.draw(count, rng, rule=1)
+            size = len(columns[problem.coordinates[0]]) // term.nodes
+            samples.append(Sample(columns, np.full(size, 1 / size)))
+            continue
         if isinstance(term.where, Points):
             if can_interpolate(problem, bound):
                 columns = _between(term.where, problem, count, rng)
@@ -38,7 +44,8 @@ def validation_samples(problem: Problem, fit: Fit, count: int) -> list[Sample]:
             size = len(columns[problem.coordinates[0]])
             samples.append(Sample(columns, np.full(size, 1 / size)))
             continue
-        columns = term.draw(count if interior else count // 5, rng)
+        # In many dimensions, most polynomials are determined by their values on the boundary.
+        columns = term.draw(count if interior or len(maps) > 3 else count // 5, rng)
         weights = np.ones(len(columns[problem.coordinates[0]]))
         for name, (uniform, nodes, breaks) in maps.items():
             cell = np.searchsorted(uniform, columns[name]).clip(1, len(nodes) - 1) - 1
@@ -53,7 +60,7 @@ def validation_samples(problem: Problem, fit: Fit, count: int) -> list[Sample]:
 def is_interior(problem: Problem, bound: BoundTerm) -> bool:
     """Whether a term holds on a region of full dimension, and not on a boundary."""
     where = bound.term.where
-    if isinstance(where, Box):
+    if isinstance(where, Box) and bound.term.nodes == 1:
         return all(low < high for part in where.parts for low, high in part.values())
     return bound.loss == "residual"
 
