@@ -29,6 +29,7 @@ dependencies:
   - jupyter_client>=8.6
   - jupyterlab>=4.6
   - markupsafe>=2.1.5
+  - meshio>=5.3.5
   - nbconvert>=7.17.2
   - nbformat>=5.10.4
   - nbgrader>=0.9.5

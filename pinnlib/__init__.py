@@ -10,10 +10,12 @@ from pinnlib.monitor import ConvergenceWarning, Status, recover
 from pinnlib.operators import DeepONet, Hybrid, OperatorData, ceod, mmd, train_operator, transfer
 from pinnlib.pinn.evaluate import evaluate
 from pinnlib.pinn.fit import Fit
-from pinnlib.pinn.problem.domains import Box, Points
+from pinnlib.pinn.problem.domains import Box, Points, Shape
 from pinnlib.pinn.problem.integrals import Integral
+from pinnlib.pinn.problem.meshes import read_mesh
 from pinnlib.pinn.problem.observations import Observations
 from pinnlib.pinn.problem.problem import Positive, Problem
+from pinnlib.pinn.problem.shapes import Ball, Disc, Polygon
 from pinnlib.pinn.problem.terms import Periodic, Term
 from pinnlib.pinn.solve.loop import solve
 from pinnlib.pinn.solve.settings import SolverSettings
@@ -23,6 +25,11 @@ from pinnlib.studies import results
 
 __all__ = [
     "Box",
+    "Disc",
+    "Ball",
+    "Polygon",
+    "Shape",
+    "read_mesh",
     "Points",
     "Term",
     "Periodic",

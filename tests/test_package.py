@@ -108,7 +108,8 @@ def test_conda_gets_each_requirement_with_the_same_bounds():
 def test_each_imported_library_is_declared():
     providers = packages_distributions()
     for path in (ROOT / "pinnlib").rglob("*.py"):
-        declared = {r.name for r in requirements(*{"course"} & {path.parent.name})}
+        extras = {"course"} & {path.parent.name} | ({"mesh"} if path.stem == "meshes" else set())
+        declared = {r.name for r in requirements(*extras)}
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import) or isinstance(node, ast.ImportFrom) and not node.level:
                 library = getattr(node, "module", node.names[0].name).split(".")[0]

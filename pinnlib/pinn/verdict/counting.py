@@ -23,7 +23,7 @@ def axes_without_enough_conditions(linear: Linearisation) -> list[str]:
             return []
         for axis, name in enumerate(problem.coordinates):
             slices = {part[name] for part in where.parts if part[name][0] == part[name][1]}
-            given[name] += len(slices)
+            given[name] += len(slices) + 4 * (name in getattr(where, "space", ()))  # not countable
             if is_equation:
                 needed[name] = max(needed[name], block.orders[axis])
     return [name for name in given if name not in problem.periodic and given[name] < needed[name]]

@@ -47,7 +47,7 @@ def validation_samples(problem: Problem, fit: Fit, count: int) -> list[Sample]:
         # In many dimensions, most polynomials are determined by their values on the boundary.
         columns = term.draw(count if interior or len(maps) > 3 else count // 5, rng)
         weights = np.ones(len(columns[problem.coordinates[0]]))
-        for name, (uniform, nodes, breaks) in maps.items():
+        for name, (uniform, nodes, breaks) in maps.items() if type(term.where) is Box else ():
             cell = np.searchsorted(uniform, columns[name]).clip(1, len(nodes) - 1) - 1
             stretch = (np.diff(nodes) / np.diff(uniform))[cell]
             weights *= np.where(np.isin(columns[name], breaks), 1, stretch)
@@ -61,7 +61,7 @@ def is_interior(problem: Problem, bound: BoundTerm) -> bool:
     """Whether a term holds on a region of full dimension, and not on a boundary."""
     where = bound.term.where
     if isinstance(where, Box) and bound.term.nodes == 1:
-        return all(low < high for part in where.parts for low, high in part.values())
+        return where.is_solid
     return bound.loss == "residual"
 
 
