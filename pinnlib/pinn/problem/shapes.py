@@ -121,9 +121,9 @@ def _curved(z: np.ndarray, facets: np.ndarray, limit: float) -> tuple[np.ndarray
     The tangent at a vertex is that of the circle through it and its two neighbours. A facet stays
     straight if it continues another in a line, or is far longer than its neighbour.
     """
-    order, other = np.argsort(facets.ravel()), np.empty(facets.size, int)
-    other[order] = order.reshape(-1, 2)[:, ::-1].ravel()  # the end that meets each end of a facet
-    other, away = other.reshape(-1, 2), z[facets[:, ::-1]] - z[facets]
+    order, other = np.argsort(facets.ravel()), np.empty_like(facets)
+    other.flat[order] = order.reshape(-1, 2)[:, ::-1].ravel()  # the end that meets each end
+    away = z[facets[:, ::-1]] - z[facets]
     turn, ratio = np.angle(-away.flat[other] / away), abs(away / away.flat[other])
     gentle = (abs(turn) < limit) & (np.bincount(facets.ravel())[facets] == 2)
     straight = (gentle & ((abs(turn) < 1e-4) | (ratio > 4))).any(1, keepdims=True)
