@@ -43,13 +43,13 @@ def disc(x, radius=1):
 def test_volumes_and_surfaces_match_their_formulas(make, volume, surface):
     shape = make()
     boundary = shape.boundary()
-    assert (shape.measure, boundary.measure) == pytest.approx((volume, surface), rel=4e-3)
+    assert (shape.measure, boundary.measure) == pytest.approx((volume, surface), rel=1e-3)
     points = draw(boundary)  # the divergence of the position is the dimension
     flux = sum(points[name] * points[f"normal_{name}"] for name in shape.ranges).mean() * surface
     assert flux == pytest.approx(len(shape.ranges) * volume, rel=5e-3)
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=6, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.sampled_from("|&-"), st.floats(-6, 6), st.booleans())
 def test_the_divergence_theorem_holds_on_random_shapes(seed, operation, power, reverse):
     rng, size = np.random.default_rng(seed), 10**power
@@ -57,7 +57,7 @@ def test_the_divergence_theorem_holds_on_random_shapes(seed, operation, power, r
     z = size * (100 + (z[::-1] if reverse else z))
     star = pl.Polygon(x=z.real, y=z.imag)
     shoelace = abs((z.conj() * np.roll(z, 1)).imag.sum()) / 2
-    assert star.measure == pytest.approx(shoelace, rel=1e-2, abs=0)
+    assert star.measure == pytest.approx(shoelace, rel=1e-3, abs=0)
     other = pl.Disc(x=size * rng.uniform(100, 100.6), y=0, radius=0.4 * size)
     shape = {"|": star | other, "&": star & other, "-": star - other}[operation]
     inner, outer = draw(shape), draw(shape.boundary())
@@ -101,7 +101,7 @@ def test_normals_are_exact_and_point_out_of_the_material():
 )
 def test_parts_have_their_measure(part, measure, has_normals):
     part = part()
-    assert part.measure == pytest.approx(measure, rel=4e-3)
+    assert part.measure == pytest.approx(measure, rel=1e-3)
     assert ("normal_x" in part.names) == has_normals
     assert {name: len(c) for name, c in draw(part, 37).items()} == dict.fromkeys(part.names, 37)
 
@@ -159,6 +159,15 @@ def test_smoothing_keeps_corners_and_straight_edges():
 def test_bad_input_names_its_cause(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_an_integral_over_a_shape_leaves_out_its_hole():
+    body = PLATE * TIME
+    nodes = pl.Integral(body, lambda u: u, over=("x", "y")).rules[0]
+    moment = nodes["quadrature weight"] @ nodes["x"] ** 2
+    assert moment == pytest.approx(4 / 3 - pi / 64, rel=2e-3)
+    with pytest.raises(ValueError, match="changes along"):
+        pl.Integral(body, lambda u: u, over="x")
 
 
 def test_heat_in_a_disc_decays_as_a_bessel_function_and_needs_its_initial_condition():

@@ -173,8 +173,7 @@ class Shape(Box):
     ``a | b``, ``a & b`` and ``a - b`` are the union, the intersection and the difference; after
     ``-``, `b` may be a list. ``shape * Box(t=(0, 1))`` adds time, a parameter or a third dimension.
     `boundary`, `faces` and `at` give parts, which combine with ``|`` and ``-``. On a boundary, a
-    term may ask for the outward normal. Points are drawn uniformly, and `measure` is the length,
-    area or volume, estimated from 8,192 points on each part.
+    term may ask for the outward normal. Points are drawn uniformly.
 
     >>> import pinnlib as pl
     >>> holes = [pl.Disc(x=x, y=0.5, radius=0.2, name="holes") for x in (0.5, 1.5)]
@@ -185,7 +184,6 @@ class Shape(Box):
     Shape(x=(0, 2), y=(0, 1), t=0)
     """
 
-    measure: float
     _shares: np.ndarray  # for each part: its fraction of the points, before normalisation,
     _rates: list[float]  # and the fraction of trial points that it accepts
     _on_boundary: bool
@@ -231,6 +229,12 @@ class Shape(Box):
         return whole._with(parts, f"{self} has no faces along {', '.join(asked)}")
 
     @property
+    def measure(self) -> float:
+        """The length, area or volume, from 32,768 points on each part: three or four digits."""
+        unit = sobol(2**15, len(self.ranges), np.random.default_rng(0))
+        return sum(sample(self.tree, self.ranges, *pair, unit)[2] for pair in self._pairs)
+
+    @property
     def is_solid(self) -> bool:
         return super().is_solid and all(piece.primitive is None for piece in self.normals)
 
@@ -265,7 +269,6 @@ class Shape(Box):
         trials = [(pair, *sample(self.tree, self.ranges, *pair, unit)[1:]) for pair in parts]
         trials = [trial for trial in trials if trial[2] > 0]
         shape: Any = super()._with([trial[0] for trial in trials], if_empty)
-        shape.measure = sum(measure for _, _, measure in trials)
         shape._shares = np.array([measure / self._unit(*pair) for pair, _, measure in trials])
         shape._rates = [len(normals) / len(unit) for _, normals, _ in trials]
         shape._on_boundary = all(normals.any(1).all() for _, normals, _ in trials)

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from pinnlib.checks import as_numbers
-from pinnlib.pinn.problem.domains import Box, Columns, Points, _difference
+from pinnlib.pinn.problem.domains import Box, Columns, Points, Shape, _difference
 from pinnlib.pinn.problem.terms import QUADRATURE_WEIGHT, Term
 
 MAX_INTEGRALS = 32  # values of the remaining coordinates in one draw
@@ -70,18 +70,22 @@ class Integral(Term):
 
 
 def quadrature(where: Box, others: Sequence[str], count: int | None, seed: int) -> Columns:
-    """Nodes and weights: a product of Gauss-Legendre rules, or Sobol points above four dimensions.
+    """Nodes and weights: Gauss-Legendre rules; Sobol points on a shape or above four dimensions.
 
     A seed other than 0 gives another rule of the same size and about the same accuracy.
     """
     from scipy.special import roots_legendre
 
     rules, rng = [], np.random.default_rng(seed)
+    differ = any(part[name] != where.extent(name) for part in where.parts for name in others)
+    if differ or set(others) & set(getattr(where, "space", ())):
+        raise ValueError(f"the domain changes along {others}: integrate over those too")
+    if isinstance(where, Shape):
+        rule = where.draw(count or 4096, rng)
+        size = where.measure / math.prod(np.ptp(where.extent(name)) or 1 for name in others)
+        nodes = len(rule[where.names[0]])
+        return rule | {QUADRATURE_WEIGHT: np.full(nodes, size / nodes)}
     for index, (part, normal) in enumerate(zip(where.parts, where.normals, strict=True)):
-        if any(part[name] != where.extent(name) for name in others):
-            raise ValueError(
-                f"the parts of the domain differ in {others}: integrate over those too"
-            )
         free = [name for name, (low, high) in part.items() if low < high and name not in others]
         pieces = [part]
         for earlier in where.parts[:index]:  # an overlap counts once
