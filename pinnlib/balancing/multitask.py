@@ -23,10 +23,10 @@ class GradNorm(Balancer):
     >>> losses = {"residual": 9 * w.square().sum(), "bc": w.square().sum()}
     >>> balancer = pl.GradNorm()
     >>> round(balancer.update(losses, [w])["bc"], 3), round(balancer.residual_weight, 3)
-    (1.1, 0.9)
+    (1.025, 0.975)
     """
 
-    def __init__(self, alpha: float = 1.5, rate: float = 0.1, every: int = 10) -> None:
+    def __init__(self, alpha: float = 1.5, rate: float = 0.025, every: int = 10) -> None:
         super().__init__(every)
         self.alpha = check_range("alpha", alpha, 0, np.inf)
         self.rate = check_range("rate", rate, 0, 1)
