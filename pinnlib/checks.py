@@ -1,10 +1,13 @@
 """Checks of a user's numbers that both halves of the package need."""
 
-import warnings
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
+
+from pinnlib.monitor import warn
 
 MEMORY_LIMIT = 8e9  # bytes, for the arrays of one call
 
@@ -53,6 +56,16 @@ def check_range(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
+def check_positive(name: str, value: Any, least: float = 0) -> float:
+    """The value as a float, if it is one positive, finite number, and not below `least`."""
+    number = value.item() if isinstance(value, torch.Tensor) and value.numel() == 1 else value
+    if not (isinstance(number, Real) and 0 < float(number) < math.inf):
+        raise ValueError(f"{name} must be one positive, finite number, not {value!r}")
+    if float(number) < least:
+        raise ValueError(f"with {name}={value}, rounding errors dominate: use at least {least}")
+    return float(number)
+
+
 def check_memory(numbers: float, request: str, advice: str) -> None:
     """Refuse a request, before it allocates, if this many float64 numbers exceed the limit."""
     if (needed := 8 * numbers) > MEMORY_LIMIT:
@@ -62,11 +75,10 @@ def check_memory(numbers: float, request: str, advice: str) -> None:
         )
 
 
-def warn_outside(name: str, values: np.ndarray, low: float, high: float, depth: int = 3) -> None:
+def warn_outside(name: str, values: np.ndarray, low: float, high: float) -> None:
     """Warn of values that lie more than a tenth of the range beyond it."""
     if (far := values[abs(values - (low + high) / 2) > 0.6 * (high - low)]).size:
-        warnings.warn(
+        warn(
             f"{name} = {far[0]:g} lies outside ({low:g}, {high:g}), where the network was trained, "
-            "so the answer is an extrapolation. Are the units the same?",
-            stacklevel=depth,
+            "so the answer is an extrapolation. Are the units the same?"
         )

@@ -70,7 +70,7 @@ def report_not_finite(result: Result, cause: str, step: int, kept: int) -> str:
     return message
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning that points to the user's call, however deep in the package it arises."""
     modules = [
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())

@@ -1,9 +1,7 @@
 """Checks of what a DeepONet or a kernel is given: errors and warnings that name the cause."""
 
 import math
-import warnings
 from functools import reduce
-from numbers import Real
 from operator import length_hint
 from typing import Any
 
@@ -12,10 +10,9 @@ import torch
 from torch import Tensor
 
 from pinnlib.checks import check_count, check_memory, warn_outside
+from pinnlib.monitor import warn
 from pinnlib.operators.data import OperatorData, as_points, as_tensor
 from pinnlib.operators.sensors import measure
-
-DEPTH = 5  # calls from a warning up to the line that called the model's method
 
 
 def check_data(name: str, data: Any, model: Any = None) -> None:
@@ -105,9 +102,9 @@ def warn_of_extrapolation(model: Any, inputs: Any, points: Any) -> None:
             for new, old in zip(shape[1:], sensors, strict=True)
         )
         if sensors in (shape[:-1], shape[:0:-1]):
-            _warn(f"inputs have shape {shape}, and one input has {sensors}: are they transposed?")
+            warn(f"inputs have shape {shape}, and one input has {sensors}: are they transposed?")
         elif doubtful or model.input_shift.ndim:
-            _warn(
+            warn(
                 f"inputs have {shape[1:]} sensors, and the model was trained on {sensors}. They "
                 "are interpolated as an even grid over the same domain, which is wrong if a sensor "
                 "is missing or extra"
@@ -116,13 +113,13 @@ def warn_of_extrapolation(model: Any, inputs: Any, points: Any) -> None:
     too_small = (size.amax(0) > 0) & (size.amax(0) < smallest)
     if too_small.any() or (distance > farthest).any():
         how = "are much smaller than" if too_small.any() else "lie far outside the range of"
-        _warn(
+        warn(
             f"some inputs {how} the training inputs, so the prediction is an extrapolation. "
             "Are the units the same?"
         )
     low, high = model.point_shift - model.point_scale, model.point_shift + model.point_scale
     for i, column in enumerate(points.numpy().T):
-        warn_outside(f"coordinate {i}", column, low[i].item(), high[i].item(), DEPTH)
+        warn_outside(f"coordinate {i}", column, low[i].item(), high[i].item())
 
 
 def choose_error(relative_to: str | None, errors: dict[str, float], data: OperatorData) -> str:
@@ -131,7 +128,7 @@ def choose_error(relative_to: str | None, errors: dict[str, float], data: Operat
         raise ValueError(f"relative_to must be one of {list(errors)}, not {relative_to!r}")
     spread, mean = torch.std_mean(data.outputs.double(), (0, 1), correction=0)
     if relative_to is None and ((spread > 0) & (mean.abs() > 10 * spread)).any():
-        _warn(
+        warn(
             f"the outputs are mostly a constant offset: the error is {errors['outputs']:.2%} of "
             f"the outputs, but {errors['variation']:.2%} of their variation. Choose one with "
             "relative_to='outputs' or relative_to='variation'"
@@ -175,17 +172,3 @@ def as_pairs(x_p: Any, y_p: Any, x_q: Any, y_q: Any) -> tuple[list[Tensor], torc
     device = next((s.device for s in (x_p, y_p, x_q, y_q) if isinstance(s, Tensor)), "cpu")
     rows = [matrix.to(device) for matrix in (xs[0], ys[0], xs[1], ys[1])]
     return rows, torch.promote_types(x_dtype, y_dtype)
-
-
-def positive(name: str, value: Any, least: float = 0) -> float:
-    """The value as a float, if it is one positive, finite number, and not below ``least``."""
-    number = value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
-    if not (isinstance(number, Real) and 0 < float(number) < math.inf):
-        raise ValueError(f"{name} must be one positive, finite number, not {value!r}")
-    if float(number) < least:
-        raise ValueError(f"with {name}={value}, rounding errors dominate: use at least {least}")
-    return float(number)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=DEPTH)

@@ -12,8 +12,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from pinnlib.checks import check_memory
-from pinnlib.operators.checks import as_pairs, as_rows, positive
+from pinnlib.checks import check_memory, check_positive
+from pinnlib.operators.checks import as_pairs, as_rows
 
 Sample = Tensor | ArrayLike
 
@@ -44,7 +44,7 @@ def ceod(
     0.00 5.61
     """
     (x_p, y_p, x_q, y_q), dtype = as_pairs(x_p, y_p, x_q, y_q)
-    regularizer = positive("regularizer", regularizer, least=1e-9)
+    regularizer = check_positive("regularizer", regularizer, least=1e-9)
     sigma_x = _bandwidth("x_bandwidth", x_bandwidth, x_p, x_q)
     sigma_y = _bandwidth("y_bandwidth", y_bandwidth, y_p, y_q)
 
@@ -85,7 +85,7 @@ def gaussian_kernel(a: Sample, b: Sample, bandwidth: float) -> Tensor:
     """
     check_memory(4 * length_hint(a) * length_hint(b), "this kernel matrix", "use a random subset")
     (a, b), dtype = as_rows(matrices=0, a=a, b=b)
-    return _gram(a, b, positive("bandwidth", bandwidth)).to(dtype)
+    return _gram(a, b, check_positive("bandwidth", bandwidth)).to(dtype)
 
 
 def median_bandwidth(sample: Sample) -> float:
@@ -126,5 +126,5 @@ def _median_distance(rows: Tensor) -> float | None:
 
 def _bandwidth(name: str, given: float | None, p: Tensor, q: Tensor) -> float:
     if given is not None:
-        return positive(name, given)
+        return check_positive(name, given)
     return _median_distance(p) or _median_distance(torch.cat([p, q])) or 1.0

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from pinnlib.balancing.base import Balancer
-from pinnlib.checks import check_count
+from pinnlib.checks import check_count, check_positive
 from pinnlib.monitor import Callback, Status, record, recoverable, report_not_finite
-from pinnlib.operators.checks import positive
 from pinnlib.operators.deeponet import DeepONet
 from pinnlib.operators.hybrid import Hybrid
 from pinnlib.progress import progress
@@ -38,7 +37,7 @@ class Settings:
         for name, least in ("steps", 0), ("batch", 1), ("seed", 0), ("record", 1):
             check_count(name, getattr(self, name), least)
         if self.rate is not None:
-            positive("rate", self.rate)
+            check_positive("rate", self.rate)
 
     def saved(self) -> dict[str, Any]:
         """The settings as plain Python values, because a NumPy number cannot be saved."""

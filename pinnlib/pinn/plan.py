@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnlib.checks import check_count
+from pinnlib.checks import check_count, check_positive
 from pinnlib.monitor import Callback
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.problem.problem import Counts, Problem
@@ -38,12 +38,9 @@ class Plan:
         check_count("sets", self.sets)
         check_count("warm_up", self.warm_up, least=0)
         check_count("record", self.record)
-        if not (self.rate is None or callable(self.rate) or _is_between(0, self.rate, np.inf)):
-            raise ValueError(
-                f"rate must be a positive number or a function of the step, not {self.rate!r}"
-            )
-        if not _is_between(0, self.lbfgs_rate, np.inf):
-            raise ValueError(f"lbfgs_rate must be a positive number, not {self.lbfgs_rate!r}")
+        if not (self.rate is None or callable(self.rate)):
+            check_positive("rate", self.rate)
+        check_positive("lbfgs_rate", self.lbfgs_rate)
         if np.shape(self.betas) != (2,) or not all(0 <= beta < 1 for beta in self.betas):
             raise ValueError(f"betas must be two numbers from 0 to below 1, not {self.betas!r}")
 
@@ -110,7 +107,3 @@ class Plan:
             "scale": bool(self.scale),
             "warm_up": int(self.warm_up),
         }
-
-
-def _is_between(low: float, value: Any, high: float) -> bool:
-    return isinstance(value, int | float | np.number) and bool(low < value < high)

@@ -3,10 +3,9 @@
 import math
 import time
 
-import numpy as np
 from torch import Tensor, nn
 
-from pinnlib.checks import check_count
+from pinnlib.checks import check_count, check_positive
 from pinnlib.monitor import Status
 from pinnlib.pinn.engine.derivatives import supports_taylor_mode
 from pinnlib.pinn.solve.sampling import point_counts
@@ -19,7 +18,7 @@ class Budget:
     def __init__(self, steps: int | None, seconds: float | None, work: float) -> None:
         if steps is not None:
             check_count("steps", steps, least=0)
-        if seconds is not None:
+        if seconds not in (None, math.inf):
             check_positive("seconds", seconds)
         self.steps = math.inf if steps is None else steps
         self.deadline = math.inf if seconds is None else time.monotonic() + seconds
@@ -48,12 +47,6 @@ def step_work(run: Run, network: nn.Module, J: Tensor, evaluations: int) -> floa
     evaluation *= 1 if supports_taylor_mode(network) else 5
     # The Jacobian, the validation and the sampling cost about as much as eight evaluations.
     return (evaluations + 8) * evaluation + 3.2e-11 * J.numel() * min(J.shape)
-
-
-def check_positive(name: str, value: float) -> None:
-    """Refuse anything but a number above zero."""
-    if not isinstance(value, int | float | np.number) or not value > 0:
-        raise ValueError(f"{name} must be a number above zero, not {value!r}")
 
 
 def jacobian_bytes(run: Run, parameters: int, itemsize: int) -> int:

@@ -6,13 +6,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from pinnlib.checks import check_positive
 from pinnlib.monitor import Callback, Status, record, recoverable, report_not_finite
 from pinnlib.pinn.engine.jacobian import Residuals
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.network import Network
 from pinnlib.pinn.problem.problem import Counts, Problem
 from pinnlib.pinn.solve import growth, levenberg_marquardt
-from pinnlib.pinn.solve.limits import Budget, check_positive, step_work
+from pinnlib.pinn.solve.limits import Budget, step_work
 from pinnlib.pinn.solve.policy import Action, decide
 from pinnlib.pinn.solve.report import advice, ended, snapshot
 from pinnlib.pinn.solve.sampling import resample
