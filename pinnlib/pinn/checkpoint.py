@@ -11,7 +11,7 @@ converged, faults       the verdict, and the name of each `Fault`
 error_estimate          the estimated relative error
 standard_errors         each unknown's, by name
 parameters, frozen      the network's `state_dict`, and the names of its frozen parameters
-mlp                     (widths, periodic coordinates, ranges), or None for a user's module
+mlp                     (widths, periodic coordinates, ranges, frequencies), or None for a module
 balancer                the balancer's `state_dict`, or None
 state                   what is needed to resume: "adam" (see `run.py`) or "solve" (see `solve/`)
 ======================  ==========================================================================
@@ -49,7 +49,9 @@ def encode(fit: Any) -> dict[str, Any]:
         "status": fit.status.name,
         "parameters": net.state_dict(),
         "frozen": [name for name, p in net.named_parameters() if not p.requires_grad],
-        "mlp": (net.widths, net.periodic, net.ranges) if type(net) is MLP else None,
+        "mlp": (net.widths, net.periodic, net.ranges, net.frequencies)
+        if type(net) is MLP
+        else None,
         "balancer": fit.balancer.state_dict() if fit.balancer else fit.state.get("balancer"),
         "state": fit.state,
     }
@@ -62,8 +64,8 @@ def decode(content: dict[str, Any], network: nn.Module | None) -> dict[str, Any]
     if network is not None:
         network = copy.deepcopy(network).eval()
     elif content["mlp"]:
-        widths, periodic, ranges = content["mlp"]
-        network = MLP(ranges, widths, len(content["fields"]), periodic)
+        widths, periodic, ranges, *frequencies = content["mlp"]  # which older files lack
+        network = MLP(ranges, widths, len(content["fields"]), periodic, 0, *frequencies)
     else:
         raise ValueError("this fit used your own module: pass one like it, as network=")
     try:

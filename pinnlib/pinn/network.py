@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from pinnlib.checks import check_count
 from pinnlib.pinn.engine.taylor import Layers, MultiIndices
 from pinnlib.pinn.problem.domains import Ranges
 from pinnlib.pinn.problem.problem import Problem
+from pinnlib.pinn.problem.spectrum import Frequencies
 
 Network = Sequence[int] | nn.Module | Callable[[], nn.Module]
 MAX_PARAMETERS = 50_000_000
@@ -21,7 +22,9 @@ class MLP(nn.Module):
     """A tanh network from raw coordinates, ``(N, coordinates)``, to ``(N, fields)``.
 
     Each coordinate is standardised over its range; a periodic one enters as the cosine and sine
-    of its phase. Weights start Xavier-normal with gain 5/3, and biases at zero.
+    of its phase. Each of a coordinate's angular `frequencies` adds a sine and a cosine, which are
+    called Fourier features. Weights start Xavier-normal with gain 5/3. Biases, and the weights of
+    the Fourier features, start at zero.
     """
 
     def __init__(
@@ -31,48 +34,53 @@ class MLP(nn.Module):
         fields: int,
         periodic: Sequence[str] = (),
         seed: int = 0,
+        frequencies: Frequencies | None = None,
     ) -> None:
         super().__init__()
         for width in widths:
             check_count("a hidden width", width)
         self.ranges, self.periodic, self.fields = dict(ranges), tuple(periodic), fields
         self.widths = tuple(map(int, widths))
+        self.frequencies = dict(frequencies or {})
+        self.plain_inputs = len(ranges) + len(periodic)  # the Fourier features follow these
+        inputs = self.plain_inputs + 2 * sum(map(len, self.frequencies.values()))
         generator = torch.Generator().manual_seed(int(seed))
         self.layers = nn.ModuleList()
-        self.shapes = list(pairwise([len(ranges) + len(periodic), *self.widths, fields]))
+        self.shapes = list(pairwise([inputs, *self.widths, fields]))
         if (size := sum((a + 1) * b for a, b in self.shapes)) > MAX_PARAMETERS:
             raise ValueError(
                 f"the widths {self.widths} give {size:,} parameters, and the limit is "
                 f"{MAX_PARAMETERS:,}: use a smaller network"
             )
         for fan_in, fan_out in self.shapes:
-            weight = torch.empty(fan_out, fan_in, dtype=torch.float32)
+            weight = torch.zeros(fan_out, fan_in, dtype=torch.float32)
+            random = weight if self.layers else weight[:, : self.plain_inputs]
+            random[:] = nn.init.xavier_normal_(random.contiguous(), 5 / 3, generator)
             layer = nn.Linear(fan_in, fan_out, device="meta")  # so as to draw no random numbers
-            layer.weight = nn.Parameter(nn.init.xavier_normal_(weight, 5 / 3, generator))
+            layer.weight = nn.Parameter(weight)
             layer.bias = nn.Parameter(weight.new_zeros(fan_out))
             self.layers.append(layer)
 
     def input_jet(self, points: Tensor, rows: MultiIndices) -> Tensor:
         """The first layer's inputs with their derivatives: (..., inputs, rows, N)."""
-        features = []
+        plain, fourier = [], []
         for axis, (name, (low, high)) in enumerate(self.ranges.items()):
             x = points[..., axis] - (low + high) / 2
-            zero = torch.zeros_like(x)
+            k, frequencies = 2 * math.pi / (high - low), self.frequencies.get(name, ())
             if name in self.periodic:
-                k = 2 * math.pi / (high - low)
-                for quarter in (0, 1):  # each derivative turns the phase by a quarter
-                    wave = [
-                        k ** len(row) * torch.sin(k * x + (quarter + len(row)) * math.pi / 2)
-                        if set(row) <= {axis}
-                        else zero
-                        for row in rows
-                    ]
-                    features.append(math.sqrt(2) * torch.stack(wave, dim=-2))
+                plain += waves(x, [k], axis, rows)
+                frequencies = tuple(k * round(each / k) for each in frequencies)
             else:
+                zero = torch.zeros_like(x)
                 line = {(): x, (axis,): zero + 1}
                 spread = (high - low) / math.sqrt(12)  # of a uniform distribution
-                features.append(torch.stack([line.get(row, zero) for row in rows], -2) / spread)
-        return torch.stack(features, dim=-3)
+                plain.append(torch.stack([line.get(row, zero) for row in rows], -2) / spread)
+            fourier += waves(x, frequencies, axis, rows)
+        return torch.stack(plain + fourier, dim=-3)
+
+    def resized(self, widths: Sequence[int], seed: int = 0) -> "MLP":
+        """A new network with the same inputs and outputs, and these hidden widths."""
+        return MLP(self.ranges, widths, self.fields, self.periodic, seed, self.frequencies)
 
     def unflatten(self, theta: Tensor) -> Layers:
         """Weights and biases, as views of one row of parameters for each run."""
@@ -87,6 +95,20 @@ class MLP(nn.Module):
         for layer in self.layers[:-1]:
             a = torch.tanh(layer(a))
         return self.layers[-1](a)
+
+
+def waves(x: Tensor, frequencies: Sequence[float], axis: int, rows: MultiIndices) -> list[Tensor]:
+    """The jets, (..., rows, N), of a sine and a cosine of unit variance for each frequency."""
+    jets, zero = [], torch.zeros_like(x)
+    for k, quarter in product(frequencies, (0, 1)):  # each derivative turns the phase by a quarter
+        wave = [
+            k ** len(row) * torch.sin(k * x + (quarter + len(row)) * math.pi / 2)
+            if set(row) <= {axis}
+            else zero
+            for row in rows
+        ]
+        jets.append(math.sqrt(2) * torch.stack(wave, dim=-2))
+    return jets
 
 
 def trainable(network: nn.Module) -> list[Tensor]:
@@ -107,6 +129,14 @@ def assign(network: nn.Module, theta: Tensor) -> None:
         parameters, theta.split([p.numel() for p in parameters]), strict=True
     ):
         parameter.copy_(piece.view_as(parameter))
+
+
+def with_features(network: nn.Module, frequencies: Frequencies, seed: int) -> MLP:
+    """A new `MLP` like this one, with Fourier features."""
+    if type(network) is not MLP:
+        raise ValueError("Fourier features need hidden widths as network=, not a module")
+    arguments = network.ranges, network.widths, network.fields, network.periodic
+    return MLP(*arguments, seed, frequencies).to(trainable(network)[0])
 
 
 def build(network: Network, problem: Problem, seed: int) -> nn.Module:

@@ -77,7 +77,8 @@ class Plan:
             check_count("lbfgs", lbfgs, least=0)
             settings["end"] = max(step, settings["last"]) + int(lbfgs)
         settings["points"] = problem.counts(settings.get("points"))
-        units = find_units(problem)
+        fourier = settings.pop("fourier", False)
+        units = find_units(problem, getattr(start.network, "frequencies", {}) if start else fourier)
         if safeguards:
             safe = {"scale": True, "warm_up": settings["last"] // 4, "betas": (0.99, 0.99)}
             settings = safe | settings

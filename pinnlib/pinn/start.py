@@ -15,7 +15,7 @@ from pinnlib.balancing.pointwise import SelfAdaptive
 from pinnlib.monitor import Status
 from pinnlib.pinn.engine.losses import Losses
 from pinnlib.pinn.fit import Fit, first_fit
-from pinnlib.pinn.network import MLP, Network
+from pinnlib.pinn.network import MLP, Network, with_features
 from pinnlib.pinn.optimisers import State
 from pinnlib.pinn.plan import Plan
 from pinnlib.pinn.problem.problem import Problem
@@ -43,6 +43,8 @@ def start_run(
     fit = first_fit(
         problem, network, start, widths=(50,) * 3, seed=seed, dtype=dtype, device=device
     )
+    if plan.units.frequencies and not start:
+        fit.network = with_features(fit.network, plan.units.frequencies, seed)
     for name, ends in problem.ranges.items():
         if torch.finfo(dtype).eps * np.abs(ends).max() > 1e-3 * np.ptp(ends):
             raise ValueError(

@@ -13,6 +13,7 @@ from pinnlib.pinn.network import Network
 from pinnlib.pinn.optimisers import adam_step, lbfgs_steps
 from pinnlib.pinn.plan import Plan, Rate
 from pinnlib.pinn.problem.problem import Counts, Problem
+from pinnlib.pinn.problem.spectrum import Fourier
 from pinnlib.pinn.run import Run, point_weights
 from pinnlib.pinn.start import start_run, training
 from pinnlib.progress import progress
@@ -64,6 +65,7 @@ def train(
     scale: bool | None = None,
     warm_up: int | None = None,
     network: Network | None = None,
+    fourier: Fourier = False,
     seed: int | None = None,
     dtype: torch.dtype | None = None,
     device: str | torch.device = "cpu",
@@ -94,6 +96,9 @@ def train(
     - `network`: hidden widths, a torch module from raw ``(N, coordinates)`` to ``(N, fields)``,
       or a function that returns a new module, which is called with torch's generator set to
       `seed`. A module is copied; the trained one is ``fit.network``.
+    - `fourier`: gives a new network Fourier features, which are inputs ``sin(w x)`` and
+      ``cos(w x)``. True takes the high frequencies w from the problem's terms, and a dictionary
+      such as ``{"x": [50, 100]}`` states them. They are kept in ``fit.network.frequencies``.
     - `callback(fit)`: called each `record` steps. A dictionary that it returns joins the history,
       and ``Status.STOPPED`` ends the run. ``fit.save`` in a callback writes a checkpoint.
     - `start`: a fit to continue from, with its own settings and balancer unless others are given.
@@ -111,7 +116,7 @@ def train(
     plan = Plan.make(
         problem, start, steps, lbfgs, safeguards=balancer is None and start is None,
         points=points, sets=sets, rate=rate, betas=betas, lbfgs_rate=lbfgs_rate, scale=scale,
-        warm_up=warm_up, callback=callback, record=record, check=check,
+        warm_up=warm_up, callback=callback, record=record, check=check, fourier=fourier,
     )  # fmt: skip
     run = start_run(problem, plan, balancer, seed, network, dtype, device, start)
     with training([run], plan, run.fit) as losses_at:

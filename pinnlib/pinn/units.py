@@ -14,6 +14,7 @@ from pinnlib.pinn.engine.losses import Magnitudes
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.network import MLP, flatten
 from pinnlib.pinn.problem.problem import Positive, Problem
+from pinnlib.pinn.problem.spectrum import Fourier, Frequencies, find_frequencies
 from pinnlib.pinn.problem.validation import dummy_arguments
 from pinnlib.pinn.solve.growth import Model
 from pinnlib.pinn.solve.scaling import ResidualScaler, Scales
@@ -31,14 +32,16 @@ class Units(NamedTuple):
     unknowns: Tensor  # the scale of what is trained for each unknown
     magnitudes: Magnitudes
     are_order_one: bool  # whether the problem is nondimensional as it stands
+    frequencies: Frequencies  # of the Fourier features, which decide the size of derivatives
     dtype: torch.dtype  # a precision that resolves the coordinates and the fields
 
 
-def find_units(problem: Problem) -> Units:
+def find_units(problem: Problem, fourier: Fourier = False) -> Units:
     """The scales of a problem, from its terms evaluated for constant fields."""
     trials = (value for term in problem.terms for value in dummy_arguments(term, 2).values())
     dtype = torch.float32 if any(v.dtype == torch.float32 for v in trials) else torch.float64
-    network = MLP(problem.ranges, (), len(problem.fields), problem.periodic).to(dtype)
+    waves = find_frequencies(problem, fourier)
+    network = MLP(problem.ranges, (), len(problem.fields), problem.periodic, 0, waves).to(dtype)
     guesses = problem.encode({}).to(dtype)
     scaler = ResidualScaler(problem, network, torch.cat([flatten(network), guesses]), seed=0)
     first, magnitudes = scaler.first_scales, {term: list[float]() for term in problem.terms}
@@ -59,7 +62,7 @@ def find_units(problem: Problem) -> Units:
     ]
     order_one = all(low <= size <= high for sizes, low, high in bands for size in sizes)
     precision = torch.float32 if order_one else dtype
-    return Units(scaler.level, scaler.spread, unknowns, magnitudes, order_one, precision)
+    return Units(scaler.level, scaler.spread, unknowns, magnitudes, order_one, waves, precision)
 
 
 @torch.no_grad()

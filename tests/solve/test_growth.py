@@ -40,7 +40,7 @@ def test_widening_changes_no_output(candidates):
     (narrow, before), (wide, after) = before_and_after_widening(problem, steps=1, settings=settings)
     assign(narrow, before), assign(wide, after)
     points = torch.linspace(0, 1, 20, dtype=torch.float64).view(10, 2)
-    assert wide.widths == (13,) * 5 and len(after) == growth.parameter_count(problem, wide.widths)
+    assert wide.widths == (13,) * 5 and len(after) == growth.parameter_count(wide, wide.widths)
     assert torch.allclose(wide(points), narrow(points), atol=1e-14)
 
 

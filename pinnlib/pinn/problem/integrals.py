@@ -83,8 +83,8 @@ def quadrature(where: Box, others: Sequence[str], count: int | None, seed: int) 
     if isinstance(where, Shape):
         rule = where.draw(count or 4096, rng)
         size = where.measure / math.prod(np.ptp(where.extent(name)) or 1 for name in others)
-        nodes = len(rule[where.names[0]])
-        return rule | {QUADRATURE_WEIGHT: np.full(nodes, size / nodes)}
+        count = len(rule[where.names[0]])
+        return rule | {QUADRATURE_WEIGHT: np.full(count, size / count)}
     for index, (part, normal) in enumerate(zip(where.parts, where.normals, strict=True)):
         free = [name for name, (low, high) in part.items() if low < high and name not in others]
         pieces = [part]

@@ -36,9 +36,10 @@ def next_widths(network: nn.Module, settings: SolverSettings) -> tuple[int, ...]
     return tuple(round(settings.growth * width) for width in network.widths)
 
 
-def parameter_count(problem: Problem, widths: Sequence[int]) -> int:
-    """The number of parameters of a network with these hidden widths."""
-    layers = [len(problem.coordinates) + len(problem.periodic), *widths, len(problem.fields)]
+def parameter_count(like: nn.Module, widths: Sequence[int]) -> int:
+    """The number of parameters of a network like this one, with these hidden widths."""
+    assert isinstance(like, MLP)
+    layers = [like.shapes[0][0], *widths, like.fields]
     return sum((int(inputs) + 1) * int(outputs) for inputs, outputs in itertools.pairwise(layers))
 
 
@@ -50,10 +51,10 @@ def linear_layers(network: MLP) -> list[nn.Linear]:
 @torch.no_grad()
 def initialise(like: MLP, widths: Sequence[int], seed: int, settings: SolverSettings) -> MLP:
     """A network whose first layer's units are spread over the domain, and whose output is small."""
-    network = MLP(like.ranges, widths, like.fields, like.periodic, seed).double()
+    network = like.resized(widths, seed).double()
     first, *_, last = linear_layers(network)
     # Xavier's weights shrink as a layer widens; the square root undoes that.
-    first.weight *= settings.input_gain * math.sqrt(sum(first.weight.shape) / 13)
+    first.weight *= settings.input_gain * math.sqrt((len(first.bias) + like.plain_inputs) / 13)
     offsets = settings.bias_spread * np.random.default_rng(seed).standard_normal(len(first.bias))
     first.bias.add_(torch.tensor(offsets) * first.weight.norm(dim=1))
     last.weight *= settings.output_gain

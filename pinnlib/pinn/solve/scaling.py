@@ -12,7 +12,7 @@ from pinnlib.pinn.engine.derivatives import derivatives
 from pinnlib.pinn.engine.jacobian import Block, Residuals
 from pinnlib.pinn.engine.residuals import rows_of
 from pinnlib.pinn.engine.taylor import MultiIndices
-from pinnlib.pinn.network import assign
+from pinnlib.pinn.network import MLP, assign
 from pinnlib.pinn.problem.domains import Box, Columns
 from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.terms import BoundTerm
@@ -53,6 +53,7 @@ class ResidualScaler:
         settings: SolverSettings = DEFAULTS,
     ) -> None:
         self.problem, self.settings, self.rows = problem, settings, rows_of(problem.terms)
+        self.frequencies = network.frequencies if isinstance(network, MLP) else {}
         rng = np.random.default_rng([seed, 2])
         equation, condition = settings.validation_points
         counts = [
@@ -72,7 +73,7 @@ class ResidualScaler:
         self.terms = [block.part for block in blocks]
         self.weights = self.by_block([weight / weight.sum() for weight in weights])
         self.spread = self._first_spread(blocks)
-        smooth = self.spread[:, None] * self.smooth_derivatives(self.rows)
+        smooth = self.spread[:, None] * self.smooth_derivatives(self.rows) * self._faster(self.rows)
         self.first_scales = self._scales(blocks, smooth, theta)
 
     def measure(self, network: nn.Module, theta: Tensor, step: int) -> tuple[Scales, Errors]:
@@ -132,10 +133,18 @@ class ResidualScaler:
         rates = [math.pi / (high - low) for low, high in self.problem.ranges.values()]
         return self.level.new_tensor([math.prod(rates[axis] for axis in row) for row in rows])
 
+    def _faster(self, rows: MultiIndices) -> Tensor:
+        """How much larger each derivative is for a wave of the dominant Fourier features."""
+        ratios = [
+            max(1, self.frequencies.get(name, [0])[0] * (high - low) / math.pi)
+            for name, (low, high) in self.problem.ranges.items()
+        ]
+        return self.level.new_tensor([math.prod(ratios[axis] for axis in row) for row in rows])
+
     def _response(self, block: Block) -> Tensor:
         """How much a smooth change of one unit in each field would change this block."""
         slopes = block.by_jet.nan_to_num(0, 0, 0).abs().mean(-1)
-        return slopes @ self.smooth_derivatives(block.rows)
+        return slopes @ (self.smooth_derivatives(block.rows) * self._faster(block.rows))
 
     def _first_level(self, blocks: list[Block]) -> Tensor:
         """The constants that best satisfy the conditions on single fields, Dirichlet ones first."""

@@ -67,6 +67,7 @@ class SolverSettings:
     singular_above: float = 3e-3  # the residual above which that bound is lowered in proportion
 
     # The network.
+    fourier_features: bool = True  # add inputs at the high frequencies that the terms contain
     depth: int = 5  # hidden layers
     width_per_coordinate: int = 3  # the first width is this times (coordinates + 1), plus fields
     input_gain: float = 1.6  # a factor on the initial weights of the first layer

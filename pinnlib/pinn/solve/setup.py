@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import torch
 
 from pinnlib.pinn.fit import Fit, first_fit
-from pinnlib.pinn.network import Network
+from pinnlib.pinn.network import Network, with_features
 from pinnlib.pinn.problem.problem import Counts, Problem
+from pinnlib.pinn.problem.spectrum import find_frequencies
 from pinnlib.pinn.solve import growth
 from pinnlib.pinn.solve.growth import Model
 from pinnlib.pinn.solve.limits import check_memory
@@ -35,6 +36,8 @@ def begin(
     if not isinstance(settings, SolverSettings):
         raise ValueError(f"settings must be a SolverSettings, not {type(settings).__name__}")
     fit = first_fit(problem, network, start, widths=(1,), seed=seed, dtype=dtype, device=device)
+    if start is None and isinstance(network, Sequence | None) and settings.fourier_features:
+        fit.network = with_features(fit.network, find_frequencies(problem), seed)
     scaler = ResidualScaler(problem, fit.network, fit.theta(), int(seed), settings)
     counts = None if points is None else problem.counts(points)
     same_points = bool(saved) and counts in (None, saved["points"])

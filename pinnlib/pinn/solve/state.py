@@ -106,8 +106,8 @@ def with_theta(like: Model, theta: Tensor, problem: Problem) -> Model:
         return Model(copy.deepcopy(network), theta)
     assert isinstance(network, MLP)
     candidates = ((width,) * len(network.widths) for width in itertools.count(1))
-    widths = next(each for each in candidates if parameter_count(problem, each) >= size)
-    return Model(MLP(network.ranges, widths, network.fields, network.periodic).to(theta), theta)
+    widths = next(each for each in candidates if parameter_count(network, each) >= size)
+    return Model(network.resized(widths).to(theta), theta)
 
 
 def migrate(saved: dict[str, Any]) -> dict[str, Any]:

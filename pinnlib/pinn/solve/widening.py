@@ -16,7 +16,7 @@ from pinnlib.pinn.solve.weighting import parameter_scales, residual_weights
 
 def can_widen(run: Run, model: Model) -> bool:
     """Whether the next network is wider, and within the limits on parameters and memory."""
-    size = parameter_count(run.problem, next_widths(model.network, run.settings))
+    size = parameter_count(model.network, next_widths(model.network, run.settings))
     total = size + len(run.problem.unknowns)
     fits = jacobian_bytes(run, total, model.theta.itemsize) <= run.settings.max_memory
     return fits and len(model.theta) < total and size <= run.settings.max_parameters
@@ -55,6 +55,7 @@ def with_steep_units(run: Run, state: State, pool: MLP) -> MLP:
     for unit in range(len(first.bias) - count, len(first.bias)):
         centre = torch.tensor(rng.choice(points[rng.integers(len(points))]))
         inputs = pool.input_jet(centre[None], ((),)).flatten().to(first.bias)
+        inputs[pool.plain_inputs :] = 0
         normal = inputs.sign() * (inputs.abs() == inputs.abs().max())
         first.weight[unit] = normal * run.settings.max_steepness ** rng.random()
         first.bias[unit] = -first.weight[unit] @ inputs - 0.5

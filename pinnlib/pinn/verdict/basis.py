@@ -11,18 +11,28 @@ from torch import Tensor
 from pinnlib.pinn.problem.domains import Columns, Points
 from pinnlib.pinn.problem.names import MultiIndex
 from pinnlib.pinn.problem.problem import Problem
+from pinnlib.pinn.problem.spectrum import find_frequencies, natural_frequencies
 
 FUNCTIONS = 500  # for one field; n fields have sqrt(n) times as many in all
 MAX_DEGREE = 90
 
 
 class Basis:
-    """Products of Chebyshev polynomials up to a total degree; sines along periodic coordinates."""
+    """Products of Chebyshev polynomials up to a total degree; sines along periodic coordinates.
+
+    `resonance` is the factor by which a free wave that is too short for them amplifies a residual.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, dimension = problem, len(problem.coordinates)
         most = FUNCTIONS / math.sqrt(len(problem.fields))
         degree = max(p for p in range(MAX_DEGREE + 1) if math.comb(p + dimension, p) <= most)
+        # A free wave that the basis does not hold would hide a resonance.
+        natural = natural_frequencies(problem, find_frequencies(problem))
+        needed = max([0, *(w * np.ptp(problem.ranges[name]) / 2 for name, w in natural)])
+        if dimension == 1 and not problem.periodic and degree < 1.1 * needed + 20 < 2 * most:
+            degree = int(1.1 * needed + 20)
+        self.resonance = max(1, needed) if needed > degree / 1.1 else 1
         given = [term.term.where for term in problem.terms if term.is_on_given_points]
         if count := sum(where.count for where in given if isinstance(where, Points)):
             degree = min(degree, max(12, count // 4 if dimension == 1 else 0))

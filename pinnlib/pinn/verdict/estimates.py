@@ -52,6 +52,7 @@ def estimate(linear: Linearisation) -> Estimates:
 
     # What the basis cannot remove from the residuals is oscillatory, and causes a smaller error.
     rest = max(float((b.damping * (b.r + b.A @ correction)).norm()) for b in equations)
+    rest *= linear.basis.resonance
     error = sizes(correction[:, None])
     error[: len(linear.fields)].hypot_(rest * scales[: len(linear.fields)])
     corrected = [(f.values + f.basis @ correction[f.columns]).norm() for f in linear.fields]

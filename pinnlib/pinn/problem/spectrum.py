@@ -1,0 +1,141 @@
+"""The high frequencies of a problem, found from its terms alone, for use as Fourier features."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+import torch
+
+from pinnlib.checks import as_numbers
+from pinnlib.pinn.problem.domains import Points
+from pinnlib.pinn.problem.problem import Problem
+from pinnlib.pinn.problem.terms import BoundTerm
+from pinnlib.pinn.problem.validation import dummy_arguments
+
+Frequencies = dict[str, tuple[float, ...]]  # angular, by coordinate; the dominant one comes first
+Fourier = bool | Mapping[str, float | Sequence[float]]
+SAMPLES = 4096  # on each line through the domain
+LOWEST = 3.5  # periods in the domain: a tanh network needs no help with fewer
+RESOLUTION = 4  # in periods: half the width of a peak in the spectrum
+MOST = 12  # frequencies along one coordinate
+
+
+@torch.no_grad()
+def find_frequencies(problem: Problem, fourier: Fourier = True) -> Frequencies:
+    """The given frequencies, checked; or for True, those at which the solution may oscillate."""
+    if isinstance(fourier, Mapping) and fourier.keys() <= problem.ranges.keys():
+        found = {name: as_numbers(name, given).ravel().tolist() for name, given in fourier.items()}
+    elif isinstance(fourier, bool):
+        found = {name: [] for name in problem.coordinates if fourier}
+        for part in problem.terms if fourier else ():
+            for name, values, length in _lines(problem, part):
+                found[name] += [2 * math.pi * n / length for n in _peaks(values)]
+        for name, frequency in natural_frequencies(problem, found) if fourier else ():
+            found[name].append(frequency)
+        found = {
+            name: _distinct(each, np.ptp(problem.ranges[name])) for name, each in found.items()
+        }
+    else:
+        raise ValueError(
+            f"fourier must be True, False, or angular frequencies for some of the coordinates "
+            f"{problem.coordinates}, as in {{{problem.coordinates[0]!r}: [50.0]}}, not {fourier!r}"
+        )
+    return {name: tuple(map(float, each)) for name, each in found.items() if each}
+
+
+def _arguments(problem: Problem, part: BoundTerm) -> dict[str, torch.Tensor]:
+    """A term's arguments at eight points: arbitrary fields, and the guesses of the unknowns."""
+    guesses = problem.decode(problem.encode({}))
+    values = dummy_arguments(part, 8)
+    return {
+        name: (0 * v + guesses[name] if name in guesses else v)[:8] for name, v in values.items()
+    }
+
+
+def _lines(problem: Problem, part: BoundTerm) -> Iterator[tuple[str, np.ndarray, float]]:
+    """A term on lines along each coordinate, for constant fields: its sources and coefficients."""
+    term, where = part.term, part.term.where
+    given = where.columns if isinstance(where, Points) and len(problem.coordinates) == 1 else {}
+    for name in problem.coordinates if term.group == 1 else ():
+        low, high = where.extent(name)
+        if low < high and (name in term.arguments or given):
+            x = np.linspace(low, high, min(SAMPLES, len(given[name])) if given else SAMPLES)
+            along = {name: x}
+            for column in given.keys() - {name}:  # measured values
+                order = given[name].argsort()
+                along[column] = np.interp(x, given[name][order], given[column][order])
+            values = {
+                n: v.new_tensor(along[n]).repeat(len(v))
+                if n in along
+                else v.repeat_interleave(len(x))
+                for n, v in _arguments(problem, part).items()
+            }
+            with suppress(ValueError):  # the term may be undefined where a line leaves its domain
+                for residual in part(values):
+                    yield name, residual.nan_to_num(0, 0, 0).view(-1, len(x)).numpy(), high - low
+
+
+def _peaks(lines: np.ndarray) -> Iterator[float]:
+    """The peaks of the lines' spectrum, in periods for each line, if the lines oscillate."""
+    count, padding = lines.shape[1], 8
+    rounding = 1e3 * np.finfo(lines.dtype).eps * abs(lines).max() + 1e-300
+    # A period adds twice the range to the total variation. A step or a bump does not repeat.
+    # Differences show a ripple on a steep trend.
+    differences = (np.diff(lines, order) for order in range(3))
+    periods = (abs(np.diff(v)).sum(1) / (2 * np.ptp(v, axis=1) + rounding) for v in differences)
+    if count < 16 or max(map(np.max, periods)) < LOWEST - 0.1:
+        return
+    window = np.kaiser(count, 12)  # whose side lobes are below 1e-4
+    centred = lines - (lines @ window / window.sum())[:, None]
+    size = np.linalg.norm(np.fft.rfft(window * centred, padding * (count - 1)), axis=0)
+    floor = max(10 * np.median(size), 1e-4 * size.max())  # of noise, and of the side lobes
+    first = int(padding * (LOWEST - 0.25))
+    left = size * (np.arange(len(size)) > first + np.argmax(np.diff(size[first:]) > 0))
+    while left[k := left[:-1].argmax()] > floor:
+        a, b, c = np.log(size[k - 1 : k + 2])  # a parabola through these gives the exact peak
+        yield (k + ((a - c) / (a - 2 * b + c) / 2 if b > max(a, c) else 0)) / padding
+        left[max(0, k - padding * RESOLUTION) : k + padding * RESOLUTION] = 0
+
+
+def natural_frequencies(
+    problem: Problem, known: Mapping[str, Sequence[float]]
+) -> list[tuple[str, float]]:
+    """The frequencies of free waves, from the dispersion relation of ``a u_xx + ... + c u = f``.
+
+    Along each coordinate in turn, the wave has the `known` frequency along the others.
+    """
+    found = []
+    for part in (part for part in problem.terms if part.loss == "residual"):
+        values, rows = (
+            _arguments(problem, part),
+            {n: row for n, (_, row) in part.derivatives.items()},
+        )
+        zero = values | {name: 0 * values[name] for name in rows}
+        once, twice = (
+            {row: (part(zero | {n: zero[n] + k})[0] - part(zero)[0]) / k for n, row in rows.items()}
+            for k in (1, 2)
+        )
+        second = {row[0]: once[row] for row in once if len(row) == 2 and row[0] == row[1]}
+        linear = all(torch.allclose(once[row], twice[row], 1e-3, 0) for row in once)
+        if linear and len(problem.fields) == 1 and all({*row} <= second.keys() for row in once):
+            names = problem.coordinates
+            for axis, a in second.items():
+                c = once.get((), 0) - sum(
+                    b * [*known.get(names[i], ()), 0][0] ** 2
+                    for i, b in second.items()
+                    if i != axis
+                )
+                squares = c / a - (once.get((axis,), 0) / a) ** 2  # strong damping stops a wave
+                found += [(names[axis], w**0.5) for w in squares.tolist() if 0 < w < math.inf]
+    return found
+
+
+def _distinct(frequencies: list[float], length: float) -> list[float]:
+    """The high frequencies that are not close to an earlier one."""
+    kept: list[float] = []
+    for frequency in frequencies:
+        periods = np.abs(frequency - np.array([0, *kept])) * length / (2 * math.pi)
+        if LOWEST < periods[0] < SAMPLES and (periods[1:] > RESOLUTION / 2).all():
+            kept.append(frequency)
+    return kept[:MOST]
