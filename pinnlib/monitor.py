@@ -76,7 +76,10 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
     ]
     inside = [i for i, name in enumerate(modules) if name.startswith("pinnlib.")]
-    warnings.warn(message, category, stacklevel=inside[-1] + 2)
+    caller = inside[-1] + 1
+    while modules[caller:] and modules[caller].startswith("torch."):  # such as its decorators
+        caller += 1
+    warnings.warn(message, category, stacklevel=caller + 1)
 
 
 @contextmanager
