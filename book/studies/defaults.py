@@ -8,7 +8,7 @@ paper's benchmarks, three of them have conditions at single points, which can be
 
 import numpy as np
 import torch
-from methods import DB, GW, balancer
+from methods import DB, GW, UNTUNED, balancer
 from store import run_study
 from torch import cos, exp, pi, sin
 
@@ -59,7 +59,7 @@ def run(name, method):
     truth, rows = exact(**grid).numpy(), []
     for seed, fit in zip(SEEDS, fits, strict=True):
         error = relative_error(fit.predict(**grid)["u"].ravel(), np.ravel(truth)).item()
-        weight = max(fit.balancer.weights.values())
+        weight = max(fit.balancer.lambdas) / fit.balancer.residual_weight
         rows.append(
             {"problem": name, "method": method, "seed": seed, "error": error, "weight": weight}
         )
@@ -67,6 +67,6 @@ def run(name, method):
 
 
 if __name__ == "__main__":
-    methods = ["Equal", "Fixed 100", *GW, *DB, "Default"]
+    methods = ["Equal", "Fixed 100", *GW, *DB, *UNTUNED, "Default"]
     cases = [{"name": name, "method": method} for name in PROBLEMS for method in methods]
     run_study("defaults", run, cases, settings={"seeds": list(SEEDS), "steps": STEPS})

@@ -10,6 +10,7 @@ SEARCHED = {  # one hyperparameter of each method: alpha, the temperature, and t
     "ReLoBRaLo": (0.00001, 0.1, 1),
     "Self-adaptive": (1, 10, 100),
 }
+UNTUNED = ["NTK", "GradNorm 1.5", "ReLoBRaLo 0.1", "Self-adaptive 1"]  # the defaults of pinnlib
 
 
 class OneCondition(pl.GradientWeighting):

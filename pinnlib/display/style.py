@@ -37,6 +37,10 @@ COLORS = {
     "TL-DeepONet": BLUE,
     # Part III.
     "Physics": GREEN,
+    "NTK": PURPLE,
+    "GradNorm": RED,
+    "ReLoBRaLo": GOLD,
+    "Self-adaptive": BLACK,
     "Adam": GREY,
     "Gauss-Newton": PURPLE,
     "exact": BLACK,
