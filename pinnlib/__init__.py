@@ -17,6 +17,7 @@ from pinnlib.pinn.problem.observations import Observations
 from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.shapes import Ball, Disc, Polygon
 from pinnlib.pinn.problem.terms import Periodic, Term
+from pinnlib.pinn.problem.unknown_fields import UnknownField
 from pinnlib.pinn.solve.loop import solve
 from pinnlib.pinn.solve.settings import SolverSettings
 from pinnlib.pinn.train import train, train_many
@@ -37,6 +38,7 @@ __all__ = [
     "Observations",
     "Problem",
     "Positive",
+    "UnknownField",
     "Balancer",
     "FixedWeights",
     "GradientWeighting",

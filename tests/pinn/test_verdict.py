@@ -62,7 +62,7 @@ def test_a_jump_between_all_ordinary_points_is_found(place):
         ("advection with no inflow", Fault.NOT_UNIQUE, "a condition may be missing"),
         ("twelve rim points", Fault.NOT_UNIQUE, "too few points"),
         ("unstable", Fault.NOT_UNIQUE, "extremely sensitive"),
-        ("unknown field", Fault.NOT_UNIQUE, "q is not unique"),
+        ("unknown field", Fault.NOISE, "limit the accuracy of q"),
         ("eigenvalue", Fault.TRIVIAL, "trivial"),
         ("ratio of unknowns", Fault.UNDETERMINED, "do not determine h or c"),
         ("small heater", Fault.MISSED_SOURCE, r"near x = 0\.[45]"),

@@ -15,6 +15,7 @@ from pinnlib.pinn.problem.integrals import Integral
 from pinnlib.pinn.problem.names import MultiIndex, parse
 from pinnlib.pinn.problem.observations import Observations
 from pinnlib.pinn.problem.terms import QUADRATURE_WEIGHT, BoundTerm, Term
+from pinnlib.pinn.problem.unknown_fields import UnknownField
 from pinnlib.pinn.problem.validation import check_pointwise, check_scale_is_fixed
 
 Terms = Term | Sequence[Term]
@@ -41,9 +42,10 @@ class Problem:
     """A differential equation with its conditions.
 
     `residual` and each of the `conditions` is a term or a list of terms; its loss is the sum of
-    the mean squares of what they return. `unknowns` maps a name to a first guess, or to
-    ``Positive(guess)``. The network is built to be periodic along the coordinates in `periodic`;
-    if the equation holds on `Points`, give each period too, as in ``periodic={"x": (0, 1)}``.
+    the mean squares of what they return. `unknowns` maps a name to a first guess, to
+    ``Positive(guess)``, or to an `UnknownField`. The network is built to be periodic along the
+    coordinates in `periodic`; if the equation holds on `Points`, give each period too, as in
+    ``periodic={"x": (0, 1)}``.
 
     The coordinates are those of the boxes. Where all domains are `Points`, they are the columns
     that a derivative names, and any of x, y, z and t that all domains have; `coordinates` says
@@ -64,15 +66,17 @@ class Problem:
         conditions: Mapping[str, Terms],
         *,
         fields: Sequence[str] = ("u",),
-        unknowns: Mapping[str, float | Positive] | None = None,
+        unknowns: Mapping[str, float | Positive | UnknownField] | None = None,
         periodic: Sequence[str] | Ranges = (),
         coordinates: Sequence[str] = (),
     ) -> None:
         if not isinstance(conditions, Mapping) or "residual" in conditions:
             raise ValueError("conditions must map names other than 'residual' to terms")
         self.residual, self.conditions = residual, dict(conditions)
-        self.fields, self.periodic = _names(fields), _names(periodic)
-        self.unknowns = dict(unknowns or {})
+        sought = (unknowns or {}).items()
+        self.unknowns = {n: u for n, u in sought if not isinstance(u, UnknownField)}
+        self.unknown_fields = {n: u for n, u in sought if isinstance(u, UnknownField)}
+        self.fields, self.periodic = (*_names(fields), *self.unknown_fields), _names(periodic)
         self.losses = ("residual", *conditions)
         terms = [
             (loss, *labelled)
@@ -94,6 +98,8 @@ class Problem:
             self.terms += [
                 BoundTerm(loss, label, t, self._resolve(label, t), observed) for t in bound
             ]
+        for name, field in self.unknown_fields.items():
+            self.terms += field.constancy(name, self.fields, self.coordinates, self.terms)
         if any(isinstance(term, Integral) for loss, _, term in terms if loss == "residual"):
             raise ValueError("an Integral belongs among the conditions, not in the residual")
         self.ranges = find_ranges(self.terms, self.coordinates)

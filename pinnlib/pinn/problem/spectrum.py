@@ -79,20 +79,21 @@ def _lines(problem: Problem, part: BoundTerm) -> Iterator[tuple[str, np.ndarray,
 def _peaks(lines: np.ndarray) -> Iterator[float]:
     """The peaks of the lines' spectrum, in periods for each line, if the lines oscillate."""
     count, padding = lines.shape[1], 8
-    rounding = 1e3 * np.finfo(lines.dtype).eps * abs(lines).max() + 1e-300
+    rounding = 10 * count * np.finfo(lines.dtype).eps * abs(lines).max() + 1e-300
     # A period adds twice the range to the total variation. A step or a bump does not repeat.
     # Differences show a ripple on a steep trend.
     differences = (np.diff(lines, order) for order in range(3))
     periods = (abs(np.diff(v)).sum(1) / (2 * np.ptp(v, axis=1) + rounding) for v in differences)
     if count < 16 or max(map(np.max, periods)) < LOWEST - 0.1:
         return
-    window = np.kaiser(count, 12)  # whose side lobes are below 1e-4
+    window = np.kaiser(count, 12)
     centred = lines - (lines @ window / window.sum())[:, None]
     size = np.linalg.norm(np.fft.rfft(window * centred, padding * (count - 1)), axis=0)
-    floor = max(10 * np.median(size), 1e-4 * size.max())  # of noise, and of the side lobes
+    side_lobes = size.max() * np.maximum(1e-4, 1e-2 * padding / np.arange(1, len(size) + 1))
     first = int(padding * (LOWEST - 0.25))
-    left = size * (np.arange(len(size)) > first + np.argmax(np.diff(size[first:]) > 0))
-    while left[k := left[:-1].argmax()] > floor:
+    left = size * (size > side_lobes) * (size > 10 * np.median(size))  # the median is the noise
+    left[: first + np.argmax(np.diff(size[first:]) > 0) + 1] = 0  # the flank of a slow trend
+    while left[k := left[:-1].argmax()]:
         a, b, c = np.log(size[k - 1 : k + 2])  # a parabola through these gives the exact peak
         yield (k + ((a - c) / (a - 2 * b + c) / 2 if b > max(a, c) else 0)) / padding
         left[max(0, k - padding * RESOLUTION) : k + padding * RESOLUTION] = 0

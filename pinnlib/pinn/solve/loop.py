@@ -11,6 +11,7 @@ from pinnlib.monitor import Callback, Status, record, recoverable, report_not_fi
 from pinnlib.pinn.engine.jacobian import Residuals
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.network import Network
+from pinnlib.pinn.problem.penalty import PENALTY
 from pinnlib.pinn.problem.problem import Counts, Problem
 from pinnlib.pinn.solve import growth, levenberg_marquardt
 from pinnlib.pinn.solve.limits import Budget, step_work
@@ -121,7 +122,8 @@ def validate(run: Run, state: State) -> tuple[State, Scales]:
     history, best = state.history, state.model
     age = state.step - run.settings.steps_per_round * history.starts[-1]
     scales, errors = run.scaler.measure(*state.model, age)
-    if len(history.errors) and history.total(history.latest) <= history.total(errors):
+    margin = 1.1 if run.problem.terms[-1].loss == PENALTY else 1  # smoothing raises the misfit
+    if len(history.errors) and margin * history.total(history.latest) <= history.total(errors):
         best, errors = state.best, history.latest
     history = replace(history, errors=torch.cat([history.errors, torch.stack(errors)[None]]))
     return replace(state, best=best, history=history), scales

@@ -14,6 +14,7 @@ from pinnlib.pinn.engine.residuals import rows_of
 from pinnlib.pinn.engine.taylor import MultiIndices
 from pinnlib.pinn.network import MLP, assign
 from pinnlib.pinn.problem.domains import Box, Columns
+from pinnlib.pinn.problem.penalty import PENALTY
 from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.terms import BoundTerm
 from pinnlib.pinn.problem.validation import amplitude
@@ -69,6 +70,8 @@ class ResidualScaler:
         at_zero = residuals.blocks(theta, constant=self.level)
         self.is_eigenproblem = not any(b.residual.any() for b in at_zero if b.part.term.nodes == 1)
         self.level = self._first_level(at_zero)
+        for name, field in problem.unknown_fields.items():
+            self.level[problem.fields.index(name)] = field.guess
         blocks = residuals.blocks(theta, constant=self.level)
         self.terms = [block.part for block in blocks]
         self.weights = self.by_block([weight / weight.sum() for weight in weights])
@@ -97,6 +100,7 @@ class ResidualScaler:
         errors = []
         for i, block in enumerate(blocks):
             r, weight, magnitude = block.residual, self.weights[i], scales.term_magnitude[i]
+            r = 0 * r if block.part.loss == PENALTY else r  # a curved field is not an error
             absolute = (weight @ r.square()).sqrt()
             typical = absolute if block.part.observed else weight @ (tapers[i] * r).abs()
             errors.append(torch.stack([absolute, absolute / magnitude, typical / magnitude]))

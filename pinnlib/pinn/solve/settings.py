@@ -65,6 +65,7 @@ class SolverSettings:
     corner_radius: float = 0.3  # weights taper to a corner within this part of the box; off: 0
     corner_weight: float = 0.3  # the smallest such weight, unless the corner is singular
     singular_above: float = 3e-3  # the residual above which that bound is lowered in proportion
+    smoothing: float = 1  # a factor on the smoothness penalty of unknown fields; off: 0
 
     # The network.
     fourier_features: bool = True  # add inputs at the high frequencies that the terms contain

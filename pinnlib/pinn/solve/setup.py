@@ -7,6 +7,7 @@ import torch
 
 from pinnlib.pinn.fit import Fit, first_fit
 from pinnlib.pinn.network import Network, with_features
+from pinnlib.pinn.problem.penalty import with_penalty
 from pinnlib.pinn.problem.problem import Counts, Problem
 from pinnlib.pinn.problem.spectrum import find_frequencies
 from pinnlib.pinn.solve import growth
@@ -38,6 +39,7 @@ def begin(
     fit = first_fit(problem, network, start, widths=(1,), seed=seed, dtype=dtype, device=device)
     if start is None and isinstance(network, Sequence | None) and settings.fourier_features:
         fit.network = with_features(fit.network, find_frequencies(problem), seed)
+    problem = with_penalty(problem, 256 * len(problem.coordinates))
     scaler = ResidualScaler(problem, fit.network, fit.theta(), int(seed), settings)
     counts = None if points is None else problem.counts(points)
     same_points = bool(saved) and counts in (None, saved["points"])

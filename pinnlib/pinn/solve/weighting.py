@@ -9,10 +9,12 @@ from torch import Tensor
 
 from pinnlib.pinn.engine.derivatives import supports_taylor_mode
 from pinnlib.pinn.problem.domains import Columns
+from pinnlib.pinn.problem.penalty import PENALTY
 from pinnlib.pinn.problem.problem import Problem
 from pinnlib.pinn.solve.growth import Model
 from pinnlib.pinn.solve.scaling import Scales
 from pinnlib.pinn.solve.settings import SolverSettings
+from pinnlib.pinn.solve.smoothing import penalty_weight
 from pinnlib.pinn.solve.state import Run, State
 
 
@@ -32,6 +34,8 @@ def residual_weights(run: Run, state: State, drawn: Sequence[Columns], scales: S
         weight = state.history.weights[i]
         if term.loss != "residual" and not term.observed:
             weight = weight * condition_weight
+        if term.loss == PENALTY:
+            weight = weight * penalty_weight(run, state, scales, term)
         weight = weight * (tapers[i] * torch.exp(-causal_rate * times[i]))
         weight = weight / scales.term_magnitude[i] if settings.scale_residuals else weight
         weights.append(weight / math.sqrt(len(weight)))

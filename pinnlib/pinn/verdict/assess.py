@@ -87,6 +87,13 @@ def find_faults(problem: Problem, fit: Fit, guess: Tensor, limit: float) -> Faul
             Fault.INACCURATE: f"the estimated relative error is {_shown(fit.error_estimate)}, and "
             f"the largest relative residual is {_shown(_relative_residual(worst))}, in {name}"
         }
+    if fit.error_estimate > limit and linear.penalties:
+        sought = {fit.fields[f] for b in linear.penalties for f, _ in b.term.derivatives.values()}
+        return {
+            Fault.NOISE if fit.error_estimate < 0.5 else Fault.UNDETERMINED: "the observations "
+            f"limit the accuracy of {' and '.join(sorted(sought))}: assuming smoothness, the "
+            f"estimated relative error is {_shown(fit.error_estimate)}"
+        }
     if fit.error_estimate > limit:
         fault = Fault.NOISE if noise.any() else Fault.INACCURATE
         return {

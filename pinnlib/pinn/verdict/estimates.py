@@ -37,16 +37,21 @@ def estimate(linear: Linearisation) -> Estimates:
         of_fields = [(field.basis @ changes[field.columns]).norm() for field in linear.fields]
         return torch.cat([torch.stack(of_fields), changes[linear.unknowns].norm(dim=1)])
 
-    S, correction = _least_squares(torch.cat([factor, *data]))
+    prior = [torch.column_stack([block.A, block.r]) for block in linear.penalties]
+    S, correction = _least_squares(torch.cat([factor, *data, *(DATA_WEIGHT * p for p in prior)]))
     scales = torch.cat([S.new_tensor([f.spread for f in linear.fields]), linear.unknown_scale])
     amplification = (sizes(S) / scales).where(scales.isfinite(), math.inf)
     amplification[_only_the_basis_resists(linear, S)] = math.inf
 
     # Each column of a gain is the correction for noise of one standard deviation at one sensor.
     gains = [S[:, :0]]
+    # With a smoothness penalty as the prior, the gain is a root of the posterior covariance.
+    noise = max((b.weight.mean() * noise_level(b, len(b.r) / 10) for b in observed), default=0)
     if observed:
-        S, correction = _least_squares(torch.cat([factor, *(DATA_WEIGHT * d for d in data)]))
-    for block in observed:
+        rows = [*data, *(noise * p for p in prior)]
+        S, correction = _least_squares(torch.cat([factor, DATA_WEIGHT * torch.cat(rows)]))
+    gains += [S * DATA_WEIGHT * noise] if prior else []
+    for block in [] if prior else observed:
         gain = S @ (S.T @ block.A.T) * DATA_WEIGHT**2
         gains.append(gain * block.weight * noise_level(block, float((block.A * gain.T).sum())))
 

@@ -15,6 +15,7 @@ from pinnlib.pinn.engine.derivatives import derivatives
 from pinnlib.pinn.engine.jacobian import Block, Residuals
 from pinnlib.pinn.engine.residuals import rows_of
 from pinnlib.pinn.fit import Fit
+from pinnlib.pinn.problem.penalty import PENALTY, with_penalty
 from pinnlib.pinn.problem.problem import Problem
 from pinnlib.pinn.problem.terms import BoundTerm
 from pinnlib.pinn.verdict.basis import Basis
@@ -46,9 +47,13 @@ class Field(NamedTuple):
 
 
 class Linearisation:
-    """`blocks` hold the rows of A and r, and `fields` measure the size of a change."""
+    """`blocks` hold the rows of A and r, and `fields` measure the size of a change.
+
+    `penalties` hold the same rows for the smoothness penalty of each unknown field.
+    """
 
     def __init__(self, problem: Problem, fit: Fit, least_spread: Tensor, density: int = 1) -> None:
+        problem = with_penalty(problem)
         self.least_spread = least_spread.tolist()  # of each field
         self.problem, self.basis, self.rows = problem, Basis(problem), rows_of(problem.terms)
         self.size = len(self.basis) * len(problem.fields) + len(problem.unknowns)
@@ -59,7 +64,9 @@ class Linearisation:
         fields, sizes = zip(*(self._field(fit, f) for f in range(len(problem.fields))), strict=True)
         self.fields: tuple[Field, ...] = fields
         found = self.residuals.blocks(fit.theta())
-        self.blocks = [self._linearise(block, torch.stack(sizes)) for block in found]
+        blocks = [self._linearise(block, torch.stack(sizes)) for block in found]
+        self.blocks = [block for block in blocks if block.term.loss != PENALTY]
+        self.penalties = [block for block in blocks if block.term.loss == PENALTY]
         self.unknowns = slice(self.size - len(problem.unknowns), None)  # their columns of A
         self.unknown_scale = 1 / torch.cat([b.A[:, self.unknowns] for b in self.blocks]).norm(dim=0)
         self.constraints = []  # further rows of [A, r], for what the network satisfies exactly
@@ -88,6 +95,8 @@ class Linearisation:
         jet = derivatives(fit.network, points, self.rows)[f].double().cpu()
         u, root = jet[0], weights.sqrt()
         spread = float((root * (u - weights @ u)).norm().clamp(min=1e-3 * (root * u).norm()))
+        if any(term.loss == PENALTY for term in using):  # it could vary, however constant it is now
+            spread = max(spread, float((root * u).norm()) / 3)
         spread = max(spread, self.least_spread[f]) or 1
         lengths = np.ptp(list(problem.ranges.values()), axis=1)
         smooth = [math.prod(math.pi / lengths[axis] for axis in row) for row in self.rows]
