@@ -9,6 +9,7 @@ import numpy as np
 from pinnlib.checks import check_count, check_positive
 from pinnlib.monitor import Callback
 from pinnlib.pinn.fit import Fit
+from pinnlib.pinn.network import frequencies_of
 from pinnlib.pinn.problem.problem import Counts, Problem
 from pinnlib.pinn.units import Units, find_units
 
@@ -78,7 +79,7 @@ class Plan:
             settings["end"] = max(step, settings["last"]) + int(lbfgs)
         settings["points"] = problem.counts(settings.get("points"))
         fourier = settings.pop("fourier", False)
-        units = find_units(problem, getattr(start.network, "frequencies", {}) if start else fourier)
+        units = find_units(problem, frequencies_of(start.network) if start else fourier)
         if safeguards:
             safe = {"scale": True, "warm_up": settings["last"] // 4, "betas": (0.99, 0.99)}
             settings = safe | settings

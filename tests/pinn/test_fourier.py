@@ -76,6 +76,14 @@ def test_a_wave_takes_its_frequency_in_time_from_its_initial_condition():
     assert found(lambda u, u_t, u_xx: u_t - 1e-4 * u_xx - u) == {"x": 10}
 
 
+def test_a_boundary_condition_is_read_only_along_the_boundary():
+    def found(where):
+        condition = Term(where, lambda u, x, t: u - sin(20 * pi * x) - sin(30 * pi * t))
+        return periods(Problem(Term(STRIP, lambda u_xx: u_xx), {"bc": condition}))
+
+    assert list(found(STRIP.faces("x"))) == ["t"] and list(found(STRIP.faces())) == ["x", "t"]
+
+
 @pytest.mark.parametrize("size, expected", [(1, [12]), (0, [])])
 def test_observations_give_frequencies_but_their_noise_does_not(size, expected):
     rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import torch
@@ -25,55 +26,54 @@ MOST = 12  # frequencies along one coordinate
 def find_frequencies(problem: Problem, fourier: Fourier = True) -> Frequencies:
     """The given frequencies, checked; or for True, those at which the solution may oscillate."""
     if isinstance(fourier, Mapping) and fourier.keys() <= problem.ranges.keys():
-        found = {name: as_numbers(name, given).ravel().tolist() for name, given in fourier.items()}
-    elif isinstance(fourier, bool):
-        found = {name: [] for name in problem.coordinates if fourier}
-        for part in problem.terms if fourier else ():
-            for name, values, length in _lines(problem, part):
-                found[name] += [2 * math.pi * n / length for n in _peaks(values)]
-        for name, frequency in natural_frequencies(problem, found) if fourier else ():
-            found[name].append(frequency)
-        found = {
-            name: _distinct(each, np.ptp(problem.ranges[name])) for name, each in found.items()
-        }
-    else:
+        return {name: tuple(as_numbers(name, w).ravel().tolist()) for name, w in fourier.items()}
+    if not isinstance(fourier, bool):
         raise ValueError(
             f"fourier must be True, False, or angular frequencies for some of the coordinates "
             f"{problem.coordinates}, as in {{{problem.coordinates[0]!r}: [50.0]}}, not {fourier!r}"
         )
-    return {name: tuple(map(float, each)) for name, each in found.items() if each}
+    if not fourier:
+        return {}
+    found: dict[str, list[float]] = {name: [] for name in problem.coordinates}
+    for part, name in product(problem.terms, problem.coordinates):
+        for lines in _lines(problem, part, name):
+            found[name] += [
+                2 * math.pi * n / np.ptp(part.term.where.extent(name)) for n in _peaks(lines)
+            ]
+    for name, frequency in natural_frequencies(problem, found):
+        found[name].append(frequency)
+    kept = {name: _distinct(each, np.ptp(problem.ranges[name])) for name, each in found.items()}
+    return {name: each for name, each in kept.items() if each}
 
 
-def _arguments(problem: Problem, part: BoundTerm) -> dict[str, torch.Tensor]:
-    """A term's arguments at eight points: arbitrary fields, and the guesses of the unknowns."""
-    guesses = problem.decode(problem.encode({}))
-    values = dummy_arguments(part, 8)
-    return {
-        name: (0 * v + guesses[name] if name in guesses else v)[:8] for name, v in values.items()
-    }
+def _arguments(problem: Problem, part: BoundTerm, count: int) -> dict[str, torch.Tensor]:
+    """A term's arguments at some points: arbitrary fields, and the guesses of the unknowns."""
+    guesses, values = problem.decode(problem.encode({})), dummy_arguments(part, count)
+    return {n: (0 * v + guesses[n] if n in guesses else v)[:count] for n, v in values.items()}
 
 
-def _lines(problem: Problem, part: BoundTerm) -> Iterator[tuple[str, np.ndarray, float]]:
-    """A term on lines along each coordinate, for constant fields: its sources and coefficients."""
+def _lines(problem: Problem, part: BoundTerm, name: str) -> Iterator[np.ndarray]:
+    """A term on lines along a coordinate, for constant fields: its sources and coefficients."""
     term, where = part.term, part.term.where
     given = where.columns if isinstance(where, Points) and len(problem.coordinates) == 1 else {}
-    for name in problem.coordinates if term.group == 1 else ():
-        low, high = where.extent(name)
-        if low < high and (name in term.arguments or given):
-            x = np.linspace(low, high, min(SAMPLES, len(given[name])) if given else SAMPLES)
-            along = {name: x}
-            for column in given.keys() - {name}:  # measured values
-                order = given[name].argsort()
-                along[column] = np.interp(x, given[name][order], given[column][order])
-            values = {
-                n: v.new_tensor(along[n]).repeat(len(v))
-                if n in along
-                else v.repeat_interleave(len(x))
-                for n, v in _arguments(problem, part).items()
-            }
-            with suppress(ValueError):  # the term may be undefined where a line leaves its domain
-                for residual in part(values):
-                    yield name, residual.nan_to_num(0, 0, 0).view(-1, len(x)).numpy(), high - low
+    unordered = isinstance(where, Points) and part.loss != "residual"
+    if term.group > 1 or not given and (unordered or name not in term.arguments):
+        return
+    normal = term.draw(8, np.random.default_rng(0)).get(f"normal_{name}", 0)
+    tangent = np.resize(normal, 8) == 0  # a line must not leave a boundary
+    x = np.linspace(*where.extent(name), min(SAMPLES, len(given[name])) if given else SAMPLES)
+    if x[0] == x[-1] or not tangent.any():
+        return
+    values = {
+        n: v[tangent].repeat_interleave(len(x)) for n, v in _arguments(problem, part, 8).items()
+    }
+    order = np.argsort(given.get(name, 0))
+    along = {n: np.interp(x, given[name][order], c[order]) for n, c in given.items()} | {name: x}
+    values |= {
+        n: v.new_tensor(along[n]).repeat(tangent.sum()) for n, v in values.items() if n in along
+    }
+    with suppress(ValueError):  # the term may be undefined where a line leaves its domain
+        yield from (r.nan_to_num(0, 0, 0).view(-1, len(x)).numpy() for r in part(values))
 
 
 def _peaks(lines: np.ndarray) -> Iterator[float]:
@@ -108,10 +108,8 @@ def natural_frequencies(
     """
     found = []
     for part in (part for part in problem.terms if part.loss == "residual"):
-        values, rows = (
-            _arguments(problem, part),
-            {n: row for n, (_, row) in part.derivatives.items()},
-        )
+        values = _arguments(problem, part, 32)
+        rows = {name: row for name, (_, row) in part.derivatives.items()}
         zero = values | {name: 0 * values[name] for name in rows}
         once, twice = (
             {row: (part(zero | {n: zero[n] + k})[0] - part(zero)[0]) / k for n, row in rows.items()}
@@ -132,11 +130,11 @@ def natural_frequencies(
     return found
 
 
-def _distinct(frequencies: list[float], length: float) -> list[float]:
+def _distinct(frequencies: list[float], length: float) -> tuple[float, ...]:
     """The high frequencies that are not close to an earlier one."""
     kept: list[float] = []
     for frequency in frequencies:
         periods = np.abs(frequency - np.array([0, *kept])) * length / (2 * math.pi)
         if LOWEST < periods[0] < SAMPLES and (periods[1:] > RESOLUTION / 2).all():
-            kept.append(frequency)
-    return kept[:MOST]
+            kept.append(float(frequency))
+    return tuple(kept[:MOST])

@@ -12,7 +12,7 @@ from pinnlib.pinn.engine.derivatives import derivatives
 from pinnlib.pinn.engine.jacobian import Block, Residuals
 from pinnlib.pinn.engine.residuals import rows_of
 from pinnlib.pinn.engine.taylor import MultiIndices
-from pinnlib.pinn.network import MLP, assign
+from pinnlib.pinn.network import assign, frequencies_of
 from pinnlib.pinn.problem.domains import Box, Columns
 from pinnlib.pinn.problem.penalty import PENALTY
 from pinnlib.pinn.problem.problem import Positive, Problem
@@ -54,7 +54,7 @@ class ResidualScaler:
         settings: SolverSettings = DEFAULTS,
     ) -> None:
         self.problem, self.settings, self.rows = problem, settings, rows_of(problem.terms)
-        self.frequencies = network.frequencies if isinstance(network, MLP) else {}
+        self.frequencies = frequencies_of(network)
         rng = np.random.default_rng([seed, 2])
         equation, condition = settings.validation_points
         counts = [
