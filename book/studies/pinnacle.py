@@ -1,0 +1,96 @@
+"""`solve` on eight cases of the benchmark suite PINNacle: its defaults, three seeds, one thread.
+
+    python book/studies/pinnacle.py
+    python book/studies/pinnacle.py --compare FOLDER
+
+A run that has not ended by itself is ended after `SECONDS` of processor time. The error is the
+relative L2 error at uniform points, with the fields of a flow pooled in one vector.
+
+With ``--compare``, nothing is trained or stored. The reference solutions are compared with those of
+the suite, which are exports from COMSOL, in files such as ``FOLDER/ns2d-cg.dat``.
+"""
+
+import argparse
+import functools
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pinnacle_problems as problems
+import pinnacle_references as references
+import torch
+from store import run_study
+
+import pinnlib as pl
+
+SECONDS, SEEDS, TEST_POINTS, LEVEL = 120, 3, 8192, 3
+SETTINGS = {"seconds": SECONDS, "threads": 1, "clock": "processor time"}
+NAMES = {
+    "Poisson2d-C": "poisson_c",
+    "Poisson2d-CG": "poisson_cg",
+    "NS2d-C": "cavity",
+    "NS2d-CG": "step",
+    "Heat2d-MS": "heat",
+    "5-D Poisson": "poisson_5d",
+    "Poisson inverse": "poisson_inverse",
+    "Kuramoto-Sivashinsky": "kuramoto_sivashinsky",
+}
+
+
+@functools.cache
+def reference(case, level=LEVEL):
+    return getattr(references, NAMES[case])(level)
+
+
+@functools.cache
+def test_set(case):
+    """Uniform points of the domain, and the reference solution at them."""
+    problem = getattr(problems, NAMES[case])()
+    columns = problem.terms[0].term.draw(TEST_POINTS, np.random.default_rng(7))
+    points = {name: columns[name] for name in problem.coordinates}
+    return points, reference(case)(**points)
+
+
+def relative_error(found, true):
+    errors = np.concatenate([found[name] - values for name, values in true.items()])
+    return float(np.linalg.norm(errors) / np.linalg.norm([*true.values()]))
+
+
+def job(case, seed):
+    torch.set_num_threads(1)
+    problem, (points, true) = getattr(problems, NAMES[case])(seed), test_set(case)
+    began, earlier = time.process_time(), {}
+
+    def stop_in_time(fit):
+        earlier[now := time.process_time() - began] = fit
+        return pl.Status.STOPPED if now > SECONDS else None
+
+    with warnings.catch_warnings(action="ignore", category=pl.ConvergenceWarning):
+        fit = pl.solve(problem, seed=seed, callback=stop_in_time)
+    seconds = time.process_time() - began
+    halfway = earlier[min(earlier, key=lambda now: abs(now - seconds / 2))]
+    row = {"case": case, "seed": seed, "seconds": seconds, "status": fit.status.name}
+    row |= {name: fit.records[-1][name] for name in ("step", "parameters")}
+    row["error"] = relative_error(fit.predict(**points), true)
+    row["error_halfway"] = relative_error(halfway.predict(**points), true)
+    faults = " ".join(fault.name for fault in fit.faults)
+    return [row | {"converged": fit.converged, "faults": faults, "estimate": fit.error_estimate}]
+
+
+def compare(folder):
+    for case in NAMES:
+        if (path := folder / f"{case.lower()}.dat").exists():
+            x, y, *fields = np.loadtxt(path, comments="%", encoding="utf-8").T
+            ours = reference(case)(x, y)
+            print(f"{case}: {relative_error(dict(zip(ours, fields, strict=True)), ours):.1e}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--compare", type=Path, metavar="FOLDER")
+    if folder := parser.parse_args().compare:
+        compare(folder)
+    else:
+        cases = [{"case": case, "seed": seed} for case in NAMES for seed in range(SEEDS)]
+        run_study("pinnacle", job, cases, settings=SETTINGS)
