@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 
 from pinnlib import storage
-from pinnlib.operators import DeepONet
+from pinnlib.operators.networks import restore
 from pinnlib.pinn import checkpoint
 from pinnlib.pinn.fit import Fit
 
@@ -14,7 +14,7 @@ from pinnlib.pinn.fit import Fit
 def load(path: str | os.PathLike[str], network: nn.Module | None = None) -> Any:
     """The saved fit or operator, on the CPU. No code from the file is run.
 
-    `network` is needed only for a fit of your own module: pass one of the same shape.
+    `network` is needed only if the network is your own module: pass one of the same shape.
 
     >>> import pathlib, tempfile, pinnlib as pl
     >>> fit = pl.train(pl.Problem(pl.Term(pl.Box(x=(0, 1)), lambda u: u), {}), steps=1)
@@ -27,5 +27,5 @@ def load(path: str | os.PathLike[str], network: nn.Module | None = None) -> Any:
     if kind == "fit":
         return Fit(**checkpoint.decode(content, network))
     if kind == "operator":
-        return DeepONet.restore(content)
+        return restore(content, network)
     raise ValueError(f"{path} holds a {kind!r}, which this pinnlib cannot open")

@@ -22,3 +22,14 @@ def relative_error(
     y_hat, y = (torch.atleast_2d(torch.as_tensor(values)) for values in (predicted, exact))
     size = y.norm(dim=1).clamp(min=floor * math.sqrt(y.shape[1]))
     return ((y_hat - y).norm(dim=1) / size).mean()
+
+
+def error_of_known(predicted: Tensor, exact: Tensor, floor: float = 1e-30) -> Tensor:
+    """As `relative_error`, but without the points at which `exact` is NaN."""
+    if not exact.sum().isnan():
+        return relative_error(predicted, exact, floor)
+    known = ~exact.isnan()
+    counts = known.sum(1)
+    size = exact.nan_to_num().norm(dim=1).maximum(floor * counts.clamp(min=1).sqrt())
+    errors = (predicted - exact).where(known, 0).norm(dim=1) / size
+    return errors.sum() / counts.count_nonzero().clamp(min=1)

@@ -40,7 +40,7 @@ class ConvergenceWarning(RuntimeWarning):
 
 
 class Result(Protocol):
-    """What a training loop returns: a `Fit` or a `DeepONet`."""
+    """What a training loop returns: a `Fit` or an `Operator`."""
 
     records: list[dict[str, float]]
     status: Status

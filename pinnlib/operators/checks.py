@@ -1,17 +1,17 @@
-"""Checks of what a DeepONet or a kernel is given: errors and warnings that name the cause."""
+"""Checks of what an operator or a kernel is given: errors and warnings that name the cause."""
 
 import math
 from functools import reduce
 from operator import length_hint
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pinnlib.checks import check_count, check_memory, warn_outside
 from pinnlib.monitor import warn
-from pinnlib.operators.data import OperatorData, as_points, as_tensor
+from pinnlib.operators.data import OperatorData, as_points
+from pinnlib.operators.inputs import as_inputs, as_tensor, named
 from pinnlib.operators.sensors import measure
 
 
@@ -28,25 +28,16 @@ def check_data(name: str, data: Any, model: Any = None) -> None:
         )
 
 
-def as_inputs(inputs: Any, grid: tuple[int, ...]) -> Tensor:
-    """A batch of inputs as a tensor, if it can be interpolated onto the grid."""
-    inputs = as_tensor(inputs, "inputs")
-    least = (1, *(min(n, 2) for n in grid))  # one value cannot be interpolated
-    if inputs.ndim != len(least) or np.less(inputs.shape, least).any():
-        raise ValueError(
-            f"inputs have shape {tuple(inputs.shape)}, but this model takes a batch such as "
-            f"{(5, *grid)}; for a single input, write inputs[None]"
-        )
-    return inputs
-
-
-def as_model_points(points: Any, dimension: int) -> Tensor:
+def as_model_points(points: Any, dimension: int, samples: int | None = None) -> Tensor:
     """The points as a tensor, if each has the right number of coordinates."""
     points = as_points(points)
-    if points.shape[1:] != (dimension,):
+    if points.shape[-1:] != (dimension,) or points.shape[:-2] not in (
+        (),
+        (samples or len(points),),
+    ):
         raise ValueError(
-            f"points have shape {tuple(points.shape)}, but this model takes (M, {dimension}): "
-            "one row for each point"
+            f"points have shape {tuple(points.shape)}, but this model takes (M, {dimension}), one "
+            f"row for each point, or (N, M, {dimension}) if each of the N inputs has its own"
         )
     return points
 
@@ -61,7 +52,7 @@ def check_network(width: int, basis: int, components: int) -> None:
 
 def check_prediction(model: Any, inputs: Any, points: Any) -> None:
     """Refuse a prediction whose outputs and basis functions would not fit in memory."""
-    N, M = length_hint(inputs), length_hint(points)
+    N, M = max(map(length_hint, named(inputs).values()), default=0), length_hint(points)
     numbers = 2 * M * (math.prod(model.components) * (N + model.basis) + model.width)
     check_memory(numbers, f"predicting {N:,} outputs at {M:,} points", "predict them in parts")
 
@@ -92,41 +83,49 @@ def check_physics_loss(loss: Any) -> Tensor:
 
 def warn_of_extrapolation(model: Any, inputs: Any, points: Any) -> None:
     """Warn if the sensors, the size of the inputs or the points are unlike those of training."""
-    inputs, points = as_tensor(inputs, "inputs"), as_points(points)
-    shape, sensors = tuple(inputs.shape), model.sensors
-    if shape[1:] not in (sensors, model.grid):
-        # A short row is more likely a list of parameters than a function. A grid that is only a
-        # little smaller or larger is more likely a mistake than another resolution.
-        doubtful = any(
-            new != old and (min(new, old) < 8 or 0.75 <= new / old <= 1.25)
-            for new, old in zip(shape[1:], sensors, strict=True)
-        )
-        if sensors in (shape[:-1], shape[:0:-1]):
-            warn(f"inputs have shape {shape}, and one input has {sensors}: are they transposed?")
-        elif doubtful or model.input_shift.ndim:
-            warn(
-                f"inputs have {shape[1:]} sensors, and the model was trained on {sensors}. They "
-                "are interpolated as an even grid over the same domain, which is wrong if a sensor "
-                "is missing or extra"
-            )
-    (size, distance), (smallest, farthest) = measure(model, inputs), model.input_limits
+    for name, values in named(as_inputs(inputs)).items():
+        _warn_of_other_sensors(model, name, tuple(values.shape))
+    size, distance = measure(model, model.on_grid(inputs))
+    smallest, farthest = model.input_limits
     too_small = (size.amax(0) > 0) & (size.amax(0) < smallest)
-    if too_small.any() or (distance > farthest).any():
+    if (unusual := too_small | (distance > farthest).any(0)).any():
         how = "are much smaller than" if too_small.any() else "lie far outside the range of"
+        names = [n for n, u in zip(model.layout.shapes, unusual, strict=False) if u and model.named]
         warn(
-            f"some inputs {how} the training inputs, so the prediction is an extrapolation. "
-            "Are the units the same?"
+            f"some inputs {f'{names} ' if names else ''}{how} the training inputs, so the "
+            "prediction is an extrapolation. Are the units the same?"
         )
-    low, high = model.point_shift - model.point_scale, model.point_shift + model.point_scale
-    for i, column in enumerate(points.numpy().T):
-        warn_outside(f"coordinate {i}", column, low[i].item(), high[i].item())
+    centre, radius = model.point_shift.tolist(), model.point_scale.abs().tolist()
+    for i, column in enumerate(as_points(points).flatten(0, -2).numpy().T):
+        warn_outside(f"coordinate {i}", column, centre[i] - radius[i], centre[i] + radius[i])
+
+
+def _warn_of_other_sensors(model: Any, name: str, shape: tuple[int, ...]) -> None:
+    sensors = model.layout.shapes[name]
+    if shape[1:] in (sensors, model.grid):
+        return
+    # A short row is more likely a list of parameters than a function. A grid that is only a
+    # little smaller or larger is more likely a mistake than another resolution.
+    doubtful = any(
+        new != old and (min(new, old) < 8 or 0.75 <= new / old <= 1.25)
+        for new, old in zip(shape[1:], sensors, strict=True)
+    )
+    if sensors in (shape[:-1], shape[:0:-1]):
+        warn(f"{name} has shape {shape}, and one input has {sensors}: is it transposed?")
+    elif doubtful or (model.input_shift.ndim and not model.named):
+        warn(
+            f"{name} has {shape[1:]} sensors, and the model was trained on {sensors}. They are "
+            "interpolated as an even grid over the same domain, which is wrong if a sensor is "
+            "missing or extra"
+        )
 
 
 def choose_error(relative_to: str | None, errors: dict[str, float], data: OperatorData) -> str:
     """Which of the errors to return. Warn if the default one is small only through an offset."""
     if relative_to not in (None, *errors):
         raise ValueError(f"relative_to must be one of {list(errors)}, not {relative_to!r}")
-    spread, mean = torch.std_mean(data.outputs.double(), (0, 1), correction=0)
+    mean = data.outputs.double().nanmean((0, 1))
+    spread = (data.outputs - mean).square().nanmean((0, 1)).sqrt()
     if relative_to is None and ((spread > 0) & (mean.abs() > 10 * spread)).any():
         warn(
             f"the outputs are mostly a constant offset: the error is {errors['outputs']:.2%} of "

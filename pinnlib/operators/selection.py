@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import torch
 
-from pinnlib.metrics import relative_error
+from pinnlib.metrics import error_of_known
 from pinnlib.operators.data import OperatorData
 from pinnlib.operators.deeponet import DeepONet
+from pinnlib.operators.model import Operator
 from pinnlib.operators.training import SMALLEST_OUTPUT
 from pinnlib.progress import progress
 
-CANDIDATES = ("source", "fine-tuning", "full fine-tuning", "scratch")
+CANDIDATES = DeepONet.defaults.candidates
 FOLDS = 5
 HELD_OUT = 10  # no further fold is run once this many labels have been held out
 CLOSE = 1.5  # a method stays for the next fold if it is within this factor of the best
@@ -19,10 +20,11 @@ MARGIN = 1.25  # the factor by which a method that is seldom the best must be be
 
 
 def select(
-    train: Callable[[str, OperatorData, int], DeepONet],
+    train: Callable[[str, OperatorData, int], Operator],
     labelled: OperatorData,
     steps: int,
     seed: int,
+    candidates: tuple[str, ...] = CANDIDATES,
 ) -> tuple[str, dict[str, float]]:
     """The selected method, and each method's error on the labels that were held out from it.
 
@@ -30,10 +32,10 @@ def select(
     a much shorter run would not show that full fine-tuning overfits.
     """
     if len(labelled) == 1:  # nothing can be held out
-        return "fine-tuning", {}
+        return candidates[1], {}
     order = torch.randperm(len(labelled), generator=torch.Generator().manual_seed(int(seed)))
-    size = labelled.outputs.double().square().mean((0, 1)).sqrt().clamp(min=1e-300)
-    errors, remaining, count = dict.fromkeys(CANDIDATES, 0.0), list(CANDIDATES), 0
+    size = labelled.outputs.double().square().nanmean((0, 1)).sqrt().clamp(min=1e-300)
+    errors, remaining, count = dict.fromkeys(candidates, 0.0), list(candidates), 0
     for fold in progress(order.tensor_split(min(FOLDS, len(labelled))), "Selecting a method"):
         held_out, training = labelled[fold], labelled[order[~torch.isin(order, fold)]]
         count += len(fold)
@@ -41,7 +43,7 @@ def select(
             model = train(method, training, math.ceil(steps / 2))
             with torch.no_grad():
                 predicted = model(held_out.inputs, held_out.points).cpu()
-            error = relative_error(
+            error = error_of_known(
                 predicted / size, held_out.outputs.double() / size, SMALLEST_OUTPUT
             )
             errors[method] += (error.nan_to_num(1e30).item() - errors[method]) * len(fold) / count

@@ -1,19 +1,12 @@
-"""The sensors of an input: resampling them, and finding which ones share a unit."""
+"""Finding which sensors of an unnamed input share a unit, and measuring the inputs by group."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 CHUNK = 256  # inputs taken at once outside training, which bounds the memory
-
-
-def resample(inputs: Tensor, grid: tuple[int, ...]) -> Tensor:
-    """Interpolate a batch of inputs linearly onto another grid over the same domain."""
-    if inputs.shape[1:] == grid:
-        return inputs
-    mode = "linear" if len(grid) == 1 else "bilinear"
-    return nn.functional.interpolate(inputs[:, None], grid, mode=mode, align_corners=True)[:, 0]
 
 
 def centred(inputs: Tensor) -> Tensor:
@@ -41,15 +34,18 @@ def group_rms(values: Tensor, groups: Tensor) -> Tensor:
 
 
 def groups_of(model: Any) -> Tensor:
-    """A number for each sensor of a DeepONet, equal for the sensors that share a scale."""
-    return model.input_scale.cpu().expand(model.grid).unique(return_inverse=True)[1]
+    """A number for each channel and node of a model's grid, equal where they share a scale."""
+    shape = (model.channels, *model.grid)
+    if model.named:
+        return torch.arange(model.channels).repeat_interleave(math.prod(model.grid)).view(shape)
+    return model.input_scale.cpu().expand(shape).unique(return_inverse=True)[1]
 
 
-def measure(model: Any, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def measure(model: Any, on_grid: Tensor) -> tuple[Tensor, Tensor]:
     """Each sample's size in raw units, and its distance from the model's mean in scaled units."""
-    groups, chunks = groups_of(model), inputs.split(CHUNK)
-    sizes = [group_rms(resample(chunk.double(), model.grid), groups) for chunk in chunks]
-    distances = [group_rms(model.scale_inputs(chunk).cpu().double(), groups) for chunk in chunks]
+    groups, chunks = groups_of(model), on_grid.split(CHUNK)
+    sizes = [group_rms(chunk.double(), groups) for chunk in chunks]
+    distances = [group_rms(model.standardise(chunk).cpu().double(), groups) for chunk in chunks]
     return torch.cat(sizes), torch.cat(distances)
 
 

@@ -1,17 +1,21 @@
-"""Training a DeepONet from scratch."""
+"""Training an operator from scratch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pinnlib.metrics import relative_error
+from pinnlib.checks import check_count
+from pinnlib.metrics import error_of_known
 from pinnlib.monitor import Callback
 from pinnlib.operators.checks import check_data
 from pinnlib.operators.data import OperatorData
-from pinnlib.operators.deeponet import DeepONet
-from pinnlib.operators.loop import Loss, Run, Settings, resume
+from pinnlib.operators.loop import ALL, Loss, Rows, Run, Settings, resume
+from pinnlib.operators.model import Operator
+from pinnlib.operators.networks import Network
 from pinnlib.operators.units import new_model, scale_outputs
+from pinnlib.operators.validation import MOST, Validation, held_out_count
 
 POINTS_PER_STEP = 1024  # with more points than this, each step uses a random subset
 SMALLEST_OUTPUT = 0.1  # of the typical size; the loss of a smaller output is relative to this
@@ -20,27 +24,45 @@ SMALLEST_OUTPUT = 0.1  # of the typical size; the loss of a smaller output is re
 def train_operator(
     data: OperatorData,
     *,
+    network: Network = "deeponet",
     steps: int | None = None,
     rate: float | None = None,
-    batch: int = 32,
-    width: int = 128,
-    basis: int = 64,
+    batch: int | None = None,
+    validation: float | None = None,
+    optimiser: str | None = None,
+    decay: float | None = None,
+    width: int | None = None,
+    basis: int | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
     callback: Callback | None = None,
     record: int = 10,
-    start: DeepONet | None = None,
-) -> DeepONet:
-    """Train a new DeepONet by Adam on the relative L2 error. The data may be in any units.
+    start: Operator | None = None,
+) -> Operator:
+    """Train a new neural operator on the relative L2 error. The data may be in any units.
+
+    Some samples are held out, and the model keeps the parameters that were best on them. In
+    ``model.history``, ``loss_label`` is the loss of a training batch, and ``loss_validation`` is
+    the latest of the 50 or so measurements of the same loss on the held-out samples.
 
     An interrupt stops the program, and ``pinnlib.recover()`` then gives the partly trained model.
     If the loss becomes NaN, the last finite model is returned with a warning. See ``model.status``.
 
     Args:
-        steps: of Adam: 8,000 by default.
-        rate: Adam's peak learning rate: 0.005 by default.
-        batch: the number of samples in each step.
-        width, basis: as in ``DeepONet``.
+        network: ``"deeponet"``, the architecture of the TL-DeepONet article; ``"local"``, whose
+            coefficients vary in space, and which needs data with an ``extent``; or your own
+            module, which is copied, or a function that returns one. It is called as
+            ``network(x, xi)`` and returns ``(N, M)`` or ``(N, M, C)``. ``x`` is ``(N, K, *grid)``
+            for ``K`` standardised inputs. ``xi`` is ``(M, d)``, or ``(N, M, d)`` if each sample has
+            its own points, in coordinates in which the extent is ``[-1, 1]^d``.
+        steps: 8,000 for ``"deeponet"``, and otherwise 2,500.
+        rate: the peak learning rate: 0.005, 0.01 for ``"local"``, and 0.003 for your own module.
+        batch: the number of samples in each step: 32 for ``"deeponet"``, and otherwise 16.
+        validation: the share of the samples to hold out. The default is a tenth, but at most 64
+            samples, and none of fewer than 20. With 0, the result is that of the last step.
+        optimiser: ``"adam"``, or ``"muon"``, the default for ``"local"``. ``transfer`` keeps it.
+        decay: decoupled weight decay: 0.2 for ``"local"``, and otherwise 0.
+        width, basis: as in ``DeepONet``: 128 and 64, or 64 and 16 for ``"local"``.
         callback: called as ``callback(model)`` after each row is added to ``model.history``. It
             may return a dictionary of numbers for that row, or ``Status.STOPPED`` to end the run.
         record: the number of steps between rows.
@@ -57,29 +79,54 @@ def train_operator(
     """
     check_data("data", data)
     if start is None:
-        steps, rate = 8000 if steps is None else steps, 5e-3 if rate is None else rate
-        settings = Settings(steps, rate, batch, seed, record)
-        model = new_model(data, width, basis, seed)
+        check_count("seed", seed, 0)
+        model = new_model(data, network, width, basis, seed)
+        given = {"steps": steps, "rate": rate, "batch": batch}
+        given |= {"optimiser": optimiser, "decay": decay}  # type: ignore[dict-item]
+        chosen: Any = {n: getattr(model.defaults, n) if v is None else v for n, v in given.items()}
+        held_out = held_out_count(validation, len(data))
+        settings = Settings(seed=seed, record=record, held_out=held_out, **chosen)
+        model.optimiser = settings.optimiser
     else:
         model, settings = resume(start, steps, rate)
         check_data("data", data, model)
         if model.method != "scratch":
             raise ValueError("start comes from transfer: pass it to transfer to resume")
     run = Run(model.to(device), settings)
+    if count := settings.held_out:
+        order = torch.randperm(
+            len(data), generator=torch.Generator().manual_seed(int(settings.seed))
+        )
+        error, chunks = _error(model, data[order[:count]]), torch.arange(count).split(MOST)
+
+        def validation_loss() -> Tensor:
+            return torch.stack([len(rows) * error(rows, ALL) for rows in chunks]).sum() / count
+
+        run.validation, data = (
+            Validation(model, validation_loss, settings.steps),
+            data[order[count:]],
+        )
     return run.minimise(label_loss(run, data), callback)
 
 
 def label_loss(run: Run, data: OperatorData) -> Loss:
-    """The relative L2 error on a random batch of samples and points, in the network's units."""
-    model = run.model
-    x, y = model.scale_inputs(data.inputs), scale_outputs(model, data.outputs)
-    points, factor = model.scale_points(data.points), model.factor(data.points)
+    """The relative L2 error on a random batch of samples and points."""
+    error, (N, M) = _error(run.model, data), data.outputs.shape[:2]
 
     def loss() -> tuple[Tensor, dict[str, Any]]:
-        i, m = run.draw(len(x), run.settings.batch), run.draw(len(points), POINTS_PER_STEP)
-        trunk = model.basis_functions(model.trunk_hidden(points[m]), factor[m])
-        branch = model.dense(model.convolutions(x[i]))
-        error = relative_error(torch.inner(branch, trunk), y[i][:, m], SMALLEST_OUTPUT)
-        return error, {"loss_label": error}
+        value = error(run.draw(N, run.settings.batch), run.draw(M, POINTS_PER_STEP))
+        return value, {"loss_label": value}
 
     return loss
+
+
+def _error(model: Operator, data: OperatorData) -> Callable[[Rows, Rows], Tensor]:
+    """The error of the samples ``i`` at the points ``m``, in the network's units."""
+    x, y = model.scale_inputs(data.inputs), scale_outputs(model, data.outputs)
+    xi, factor = model.scale_points(data.points), model.factor(data.points)
+
+    def error(i: Rows, m: Rows) -> Tensor:
+        at = (xi[i][:, m], factor[i][:, m]) if xi.ndim == 3 else (xi[m], factor[m])
+        return error_of_known(model.scaled(x[i], *at), y[i][:, m], SMALLEST_OUTPUT)
+
+    return error

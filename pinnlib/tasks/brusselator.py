@@ -26,6 +26,7 @@ class Brusselator(Family):
     """
 
     grid = (SIDE + 1, SIDE + 1)
+    extent = ((0, SIDE), (0, SIDE))
 
     def __init__(self, name: str, b: float) -> None:
         frame = square(SIDE // 2)

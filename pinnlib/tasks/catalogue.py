@@ -4,9 +4,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import torch
+
 from pinnlib import storage
 from pinnlib.cache import cache_folder, fingerprint
-from pinnlib.operators import DeepONet, train_operator
+from pinnlib.operators import Operator, train_operator
+from pinnlib.operators.networks import restore
 from pinnlib.tasks import meshes
 from pinnlib.tasks.brusselator import Brusselator
 from pinnlib.tasks.darcy import Darcy
@@ -46,11 +49,13 @@ def get(name: str) -> Task:
     return task
 
 
-def source_model(task: str = "TL1", *, steps: int = 2500, seed: int = 0) -> DeepONet:
-    """A DeepONet trained on ``get(task).source.sample(2000, seed)``, shared by the chapters.
+def source_model(
+    task: str = "TL1", *, network: str = "deeponet", steps: int = 2500, seed: int = 0
+) -> Operator:
+    """An operator trained on all of ``get(task).source.sample(2000, seed)``, with no validation.
 
-    The first call takes about 15 seconds, and later ones read the cache. Tasks with the same
-    source share one model.
+    The first call takes about 15 seconds, or 40 with ``network="local"``, and later ones read the
+    cache. Tasks with the same source share one model.
 
     >>> from pinnlib.tasks import source_model
     >>> source_model("TL1", steps=2).grid
@@ -58,11 +63,12 @@ def source_model(task: str = "TL1", *, steps: int = 2500, seed: int = 0) -> Deep
     """
     source = get(task).source
     example = source.sample(1, seed)  # it identifies the source by what it computes
-    content = b"".join(v.numpy().tobytes() for v in vars(example).values() if v is not None)
-    path = cache_folder() / f"source-{CODE}-{steps}-{fingerprint(content=content)}.pt"
+    content = b"".join(v.numpy().tobytes() for v in vars(example).values() if torch.is_tensor(v))
+    path = cache_folder() / f"source-{CODE}-{network}-{steps}-{fingerprint(content=content)}.pt"
     with suppress(OSError, ValueError):  # a missing or damaged file is made again
-        return DeepONet.restore(storage.read(path)[1])
-    model = train_operator(source.sample(2000, seed), steps=steps, seed=seed)
+        return restore(storage.read(path)[1])
+    data = source.sample(2000, seed)
+    model = train_operator(data, network=network, steps=steps, validation=0, seed=seed)
     with suppress(OSError):  # a folder that cannot be written must not lose the model
         path.parent.mkdir(parents=True, exist_ok=True)
         model.save(path)

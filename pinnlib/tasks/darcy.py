@@ -26,6 +26,8 @@ class Darcy(ElementFamily):
     OperatorData(inputs (2, 32, 32), points (81, 2), outputs (2, 81))
     """
 
+    extent = ((0, 1), (0, 1))
+
     def __init__(
         self,
         name: str,

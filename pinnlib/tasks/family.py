@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from pinnlib.checks import check_count, check_memory
-from pinnlib.operators.data import OperatorData, as_tensor
+from pinnlib.operators.data import OperatorData
+from pinnlib.operators.inputs import as_tensor
 
 
 class Family(ABC):
@@ -24,6 +25,8 @@ class Family(ABC):
         points: ``(M, d)``, where the outputs are given.
         triangles: ``(T, 3)``, rows of ``points`` that tile the domain, for plots.
         boundary: ``(S, 2, 2)``, the ends of the segments on which outputs are zero, or None.
+        extent: the coordinates of the grid's first and last nodes along each axis, or None if the
+            inputs and the outputs are on different domains.
 
     >>> from pinnlib import tasks
     >>> tasks.get("TL1").target.sample(5, seed=0)
@@ -35,6 +38,7 @@ class Family(ABC):
     points: np.ndarray
     triangles: np.ndarray
     boundary: np.ndarray | None = None
+    extent: tuple[tuple[float, float], ...] | None = None
     _frozen = False
 
     def inputs(self, n: int, seed: int = 0) -> Tensor:
@@ -54,7 +58,8 @@ class Family(ABC):
         self._check(inputs)
         self._check_count(len(inputs))
         outputs = torch.from_numpy(self._solve(inputs.double().numpy())).to(inputs)
-        return OperatorData(inputs, torch.tensor(self.points).to(inputs), outputs, self.boundary)
+        points = torch.tensor(self.points).to(inputs)
+        return OperatorData(inputs, points, outputs, self.boundary, extent=self.extent)
 
     def sample(self, n: int, seed: int = 0) -> OperatorData:
         """Draw ``n`` inputs and label them."""

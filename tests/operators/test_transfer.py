@@ -167,7 +167,7 @@ def test_the_baselines_are_the_source_and_a_new_network(source):
 
 
 def test_the_default_keeps_the_source_for_an_unchanged_task():
-    source = pl.train_operator(samples(200, 0), steps=500, width=32, basis=8)
+    source = pl.train_operator(samples(200, 0), steps=500, validation=0, width=32, basis=8)
     model = pl.transfer(source, samples(10, 1), steps=100)
     assert model.method == "source" and model.error(TEST) == source.error(TEST)
 
