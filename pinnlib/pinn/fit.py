@@ -21,7 +21,7 @@ from pinnlib.pinn.engine.derivatives import derivatives
 from pinnlib.pinn.engine.losses import Losses
 from pinnlib.pinn.engine.smoothness import check_network
 from pinnlib.pinn.engine.taylor import closure
-from pinnlib.pinn.network import MLP, Network, assign, build, flatten, trainable
+from pinnlib.pinn.network import Network, assign, build, flatten, trainable
 from pinnlib.pinn.problem.names import parse
 from pinnlib.pinn.problem.problem import Counts, Problem
 from pinnlib.pinn.verdict.faults import Fault
@@ -98,7 +98,7 @@ class Fit:
             wanted = {n: parse(n, self.coordinates, self.fields) for n in names or self.fields}
         except ValueError as error:
             raise ValueError(f"predict {error}") from None
-        periodic = self.network.periodic if isinstance(self.network, MLP) else ()
+        periodic = getattr(self.network, "periodic", ())
         for name in arrays.keys() - periodic:
             warn_outside(name, arrays[name], *self.ranges[name])
         rows = closure(row for _, row in wanted.values())

@@ -76,5 +76,6 @@ def scale_output(network: MLP, units: Units) -> None:
 def parameter_units(fit: Fit, units: Units) -> Tensor:
     """The unit of each entry of theta."""
     theta = fit.theta()
-    scales = Scales(units.spread[:, None].to(theta), theta[:0], units.unknowns.to(theta))
+    spread = units.spread.to(theta)
+    scales = Scales(spread[:, None], theta[:0], units.unknowns.to(theta), spread)
     return parameter_scales(Model(fit.network, theta), scales, DEFAULTS)

@@ -36,6 +36,7 @@ class Scales(NamedTuple):
     derivatives: Tensor  # (fields, rows); the first row holds each field's spread
     term_magnitude: Tensor  # for each block, the sum of the absolute values of its summands
     unknown_scale: Tensor  # for each unknown, the change that would alter some term by that much
+    level_scale: Tensor  # for each field, the constant that would do so, but at least its spread
 
 
 class ResidualScaler:
@@ -130,7 +131,10 @@ class ResidualScaler:
         unknown = unknown.where(unknown.isfinite(), values.where(values > 0, 1))
         unknown = unknown.where(logarithms == 0, 1)
         magnitude = magnitude.where(magnitude > 0, slopes @ unknown)  # a term of unknowns alone
-        return Scales(sizes, magnitude.where(magnitude > 0, 1), unknown)
+        by_level = torch.stack([block.by_jet[:, 0].abs().mean(-1) for block in blocks])
+        level = (magnitude[:, None] / by_level).nan_to_num(math.inf, math.inf).amin(0)
+        level = level.nan_to_num(posinf=0).maximum(sizes[:, 0])
+        return Scales(sizes, magnitude.where(magnitude > 0, 1), unknown, level)
 
     def smooth_derivatives(self, rows: MultiIndices) -> Tensor:
         """The size of each derivative of a unit field that makes half a wave over the domain."""
@@ -151,19 +155,24 @@ class ResidualScaler:
         return slopes @ (self.smooth_derivatives(block.rows) * self._faster(block.rows))
 
     def _first_level(self, blocks: list[Block]) -> Tensor:
-        """The constants that best satisfy the conditions on single fields, Dirichlet ones first."""
-        total, votes = torch.zeros_like(self.level), torch.zeros_like(self.level)
-        for block in blocks:
-            term, response = block.part, self._response(block)
-            if term.loss != "residual" and term.term.group == 1 and response.count_nonzero() == 1:
-                field = response.argmax()
-                slope = block.by_jet[field, 0]
-                root = -(slope * block.residual).sum() / (slope @ slope)
-                if root.isfinite():
+        """The constants that best satisfy the conditions on single fields, Dirichlet ones first.
+
+        A field with no such condition takes its level from another, as across an interface.
+        """
+        level, missing = torch.zeros_like(self.level), torch.ones_like(self.level)
+        conditions = [b for b in blocks if b.part.loss != "residual" and b.part.term.group == 1]
+        for _ in self.problem.fields:
+            total, votes = torch.zeros_like(level), torch.zeros_like(level)
+            for block in conditions:
+                response, slopes = missing * self._response(block), block.by_jet[:, 0]
+                slope = slopes[field := response.argmax()]
+                root = -slope @ (block.residual + level @ slopes) / (slope @ slope)
+                if response.count_nonzero() == 1 and root.isfinite():
                     vote = slope.abs().mean() / response[field]
                     total[field] += vote * root
                     votes[field] += vote
-        return (total / votes).nan_to_num(0, 0, 0)
+            level, missing = level + (total / votes).nan_to_num(0, 0, 0), missing * (votes == 0)
+        return level
 
     def _first_spread(self, blocks: list[Block]) -> Tensor:
         """How much each field must vary to cancel a boundary value, a source or another field."""

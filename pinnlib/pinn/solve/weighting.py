@@ -83,5 +83,5 @@ def parameter_scales(model: Model, scales: Scales, settings: SolverSettings) -> 
         units[first_unknown:] = scales.unknown_scale
         if supports_taylor_mode(model.network):
             weight, bias = model.network.unflatten(units[None, :first_unknown])[-1]
-            weight[:], bias[:] = scales.derivatives[:, :1], scales.derivatives[:, 0]
+            weight[:], bias[:] = scales.derivatives[:, :1], scales.level_scale
     return units

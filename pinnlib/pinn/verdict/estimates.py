@@ -20,6 +20,7 @@ class Estimates(NamedTuple):
     error: Tensor  # the root mean square of the correction that would remove the residuals
     deviation: Tensor  # the standard deviation that the noise of the observations causes
     corrected: Tensor  # for fields only: the root mean square of the field plus its correction
+    correction: Tensor  # the vector c itself
 
 
 def estimate(linear: Linearisation) -> Estimates:
@@ -61,7 +62,8 @@ def estimate(linear: Linearisation) -> Estimates:
     error = sizes(correction[:, None])
     error[: len(linear.fields)].hypot_(rest * scales[: len(linear.fields)])
     corrected = [(f.values + f.basis @ correction[f.columns]).norm() for f in linear.fields]
-    return Estimates(amplification, error, sizes(torch.cat(gains, 1)), torch.stack(corrected))
+    deviation = sizes(torch.cat(gains, 1))
+    return Estimates(amplification, error, deviation, torch.stack(corrected), correction)
 
 
 def _drop_unresolved_sensitivities(linear: Linearisation, factor: Tensor) -> None:
