@@ -18,7 +18,7 @@ from pinnlib.pinn.problem.spectrum import Fourier, Frequencies, find_frequencies
 from pinnlib.pinn.problem.validation import dummy_arguments
 from pinnlib.pinn.solve.growth import Model
 from pinnlib.pinn.solve.scaling import ResidualScaler, Scales
-from pinnlib.pinn.solve.settings import DEFAULTS
+from pinnlib.pinn.solve.settings import DEFAULTS, SolverSettings
 from pinnlib.pinn.solve.weighting import parameter_scales
 
 OUTPUT_GAIN = 0.1  # a new network starts close to a constant at each field's level
@@ -43,7 +43,8 @@ def find_units(problem: Problem, fourier: Fourier = False) -> Units:
     waves = find_frequencies(problem, fourier)
     network = MLP(problem.ranges, (), len(problem.fields), problem.periodic, 0, waves).to(dtype)
     guesses = problem.encode({}).to(dtype)
-    scaler = ResidualScaler(problem, network, torch.cat([flatten(network), guesses]), seed=0)
+    theta = torch.cat([flatten(network), guesses])
+    scaler = ResidualScaler(problem, network, theta, 0, SolverSettings(thin_below=0))
     first, magnitudes = scaler.first_scales, {term: list[float]() for term in problem.terms}
     for term, magnitude in zip(scaler.terms, first.term_magnitude.tolist(), strict=True):
         magnitudes[term].append(magnitude)

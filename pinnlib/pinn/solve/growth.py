@@ -81,4 +81,4 @@ def new_model(like: nn.Module, widths: Sequence[int], scaler: ResidualScaler, se
 def roughness(network: MLP, scaler: ResidualScaler) -> float:
     """The largest ratio of a derivative's size to that of a half wave of unit amplitude."""
     jet = derivatives(network, scaler.interior, scaler.rows)
-    return float((jet.abs().mean(-1) / scaler.smooth_derivatives(scaler.rows)).max())
+    return float((jet.abs().mean(-1) / scaler.smooth_derivatives(scaler.rows, thin=False)).max())

@@ -19,6 +19,7 @@ from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.terms import BoundTerm
 from pinnlib.pinn.problem.validation import amplitude
 from pinnlib.pinn.solve.settings import DEFAULTS, SolverSettings
+from pinnlib.pinn.solve.thin import variation_along_axes
 from pinnlib.pinn.solve.validation_points import draw_validation
 
 
@@ -43,6 +44,7 @@ class ResidualScaler:
     """Measures a problem's scales and errors on fixed validation points.
 
     Three first guesses need no training: each field's `level` and `spread`, and `first_scales`.
+    `variation` holds the fraction of the spread that lies along each axis: 1, unless it is thin.
     `terms` holds the term of each block of residuals, so a term that returns a pair comes twice.
     """
 
@@ -68,6 +70,8 @@ class ResidualScaler:
         self.interior = torch.tensor(np.stack(columns, -1))
         residuals = Residuals(problem, network, self.drawn)
         self.level = theta.new_zeros(len(problem.fields))
+        self.least_spread = torch.zeros_like(self.level)
+        self.variation = np.ones(len(problem.coordinates))
         at_zero = residuals.blocks(theta, constant=self.level)
         self.is_eigenproblem = not any(b.residual.any() for b in at_zero if b.part.term.nodes == 1)
         self.level = self._first_level(at_zero)
@@ -76,6 +80,8 @@ class ResidualScaler:
         blocks = residuals.blocks(theta, constant=self.level)
         self.terms = [block.part for block in blocks]
         self.weights = self.by_block([weight / weight.sum() for weight in weights])
+        found = variation_along_axes(problem, blocks, [*map(self._summands, blocks)], self.drawn)
+        self.variation = np.where(found < settings.thin_below, found, 1)
         self.spread = self._first_spread(blocks)
         smooth = self.spread[:, None] * self.smooth_derivatives(self.rows) * self._faster(self.rows)
         self.first_scales = self._scales(blocks, smooth, theta)
@@ -90,6 +96,7 @@ class ResidualScaler:
         jet = derivatives(network, self.interior, self.rows)
         fading = max(settings.min_spread, settings.spread_decay**step)
         spread = jet[:, 0].std(1, correction=0).maximum(self.spread * fading)
+        spread = spread.maximum(self.least_spread)
         sizes = (jet.abs() * tapers[0][:1024]).mean(-1)
         sizes += spread[:, None] * self.smooth_derivatives(self.rows)
         sizes[:, 0] = spread
@@ -136,10 +143,17 @@ class ResidualScaler:
         level = level.nan_to_num(posinf=0).maximum(sizes[:, 0])
         return Scales(sizes, magnitude.where(magnitude > 0, 1), unknown, level)
 
-    def smooth_derivatives(self, rows: MultiIndices) -> Tensor:
+    def smooth_derivatives(self, rows: MultiIndices, thin: bool = True) -> Tensor:
         """The size of each derivative of a unit field that makes half a wave over the domain."""
         rates = [math.pi / (high - low) for low, high in self.problem.ranges.values()]
-        return self.level.new_tensor([math.prod(rates[axis] for axis in row) for row in rows])
+        fractions = [self.variation[list(row)].min(initial=1) if thin else 1 for row in rows]
+        sizes = [math.prod(rates[axis] for axis in row) for row in rows]
+        return self.level.new_tensor(np.multiply(sizes, fractions))
+
+    def _summands(self, block: Block) -> Tensor:
+        """The parts of `_response`, by field and derivative."""
+        slopes = block.by_jet.nan_to_num(0, 0, 0).abs().mean(-1)
+        return slopes * self.smooth_derivatives(block.rows) * self._faster(block.rows)
 
     def _faster(self, rows: MultiIndices) -> Tensor:
         """How much larger each derivative is for a wave of the dominant Fourier features."""
@@ -151,8 +165,7 @@ class ResidualScaler:
 
     def _response(self, block: Block) -> Tensor:
         """How much a smooth change of one unit in each field would change this block."""
-        slopes = block.by_jet.nan_to_num(0, 0, 0).abs().mean(-1)
-        return slopes @ (self.smooth_derivatives(block.rows) * self._faster(block.rows))
+        return self._summands(block).sum(1)
 
     def _first_level(self, blocks: list[Block]) -> Tensor:
         """The constants that best satisfy the conditions on single fields, Dirichlet ones first.

@@ -45,6 +45,7 @@ class SolverSettings:
     scale_parameters: bool = True  # damp the last layer and the unknowns in their own units
     spread_decay: float = 0.95  # the factor by which a field's guessed spread fades at each step
     min_spread: float = 1e-3  # the fraction of the guessed spread that always remains
+    thin_below: float = 1e-3  # an axis is thin if a field varies by less of its spread; off: 0
     validation_points: tuple[int, int] = (4096, 512)  # for each equation, and for each condition
     hold_eigenvalue: int = 32  # steps at its guess, which select the nearest eigenstate; off: 0
 

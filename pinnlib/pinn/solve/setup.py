@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from pinnlib.pinn.fit import Fit, first_fit
-from pinnlib.pinn.network import Network, with_features
+from pinnlib.pinn.network import MLP, Network, with_features
 from pinnlib.pinn.problem.penalty import with_penalty
 from pinnlib.pinn.problem.problem import Counts, Problem
 from pinnlib.pinn.problem.spectrum import find_frequencies
@@ -48,6 +48,10 @@ def begin(
     check_memory(run, fit.theta())  # before the network is copied or evaluated
     model = Model(copy.deepcopy(fit.network), fit.theta())
     if start is None and (network is None or isinstance(network, Sequence)):
+        assert isinstance(model.network, MLP)
+        for (name, ends), fraction in zip(problem.ranges.items(), scaler.variation, strict=True):
+            margin = (ends[1] - ends[0]) * (float(fraction) ** -0.5 - 1) / 2  # of a thin axis
+            model.network.ranges[name] = (ends[0] - margin, ends[1] + margin)
         widths = network or growth.first_widths(problem, settings)
         model = growth.new_model(model.network, widths, scaler, run.seed)
     observed = model.theta.new_tensor([term.observed for term in scaler.terms]).bool()

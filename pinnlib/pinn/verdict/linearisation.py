@@ -100,7 +100,9 @@ class Linearisation:
         spread = max(spread, self.least_spread[f]) or 1
         lengths = np.ptp(list(problem.ranges.values()), axis=1)
         smooth = [math.prod(math.pi / lengths[axis] for axis in row) for row in self.rows]
-        sizes = spread * jet.new_tensor(smooth)
+        spans = np.ptp(list(getattr(fit.network, "ranges", problem.ranges).values()), axis=1)
+        thin = [(lengths / spans)[list(row)].min(initial=1) ** 2 for row in self.rows]  # see thin.py
+        sizes = spread * jet.new_tensor(np.multiply(smooth, thin))
         sizes[1:] += jet[1:].abs() @ weights
         basis = root[:, None] * self.basis.at(columns, [()])[()]
         return Field(root * u, basis, self._smooth(basis), spread, slice(f * n, f * n + n)), sizes
