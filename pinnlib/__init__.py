@@ -18,8 +18,8 @@ from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.shapes import Ball, Disc, Polygon
 from pinnlib.pinn.problem.terms import Periodic, Term
 from pinnlib.pinn.problem.unknown_fields import UnknownField
-from pinnlib.pinn.solve.loop import solve
 from pinnlib.pinn.solve.settings import SolverSettings
+from pinnlib.pinn.solve.solve import solve
 from pinnlib.pinn.train import train, train_many
 from pinnlib.pinn.verdict.faults import Fault
 from pinnlib.studies import results

@@ -23,6 +23,7 @@ class Status(Enum):
     TIME_LIMIT = "ran out of time"
     WORK_LIMIT = "reached the limit on its work"
     TOLERANCE = "reached the tolerance"
+    MARCHED = "solved its last time window"
     STALLED = "progress stalled"
     STOPPED = "stopped by the callback"
     INTERRUPTED = "interrupted"

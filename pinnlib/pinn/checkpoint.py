@@ -12,8 +12,9 @@ error_estimate          the estimated relative error
 standard_errors         each unknown's, by name
 parameters, frozen      the network's `state_dict`, and the names of its frozen parameters
 mlp                     (widths, periodic coordinates, ranges, frequencies), or None for a module
+windows                 after time marching: (the axis of time, the joins, each window's "mlp")
 balancer                the balancer's `state_dict`, or None
-state                   what is needed to resume: "adam" (see `run.py`) or "solve" (see `solve/`)
+state                   what is needed to resume: "adam" (`run.py`), "solve" or "march" (`solve/`)
 ======================  ==========================================================================
 
 Format 1 has no status and no verdict but `converged`, and its balancer and its "adam" have fewer
@@ -31,6 +32,7 @@ from pinnlib.balancing.multitask import GradNorm, ReLoBRaLo
 from pinnlib.balancing.pointwise import NTKWeighting, SelfAdaptive
 from pinnlib.monitor import Status
 from pinnlib.pinn.network import MLP
+from pinnlib.pinn.piecewise import Piecewise
 from pinnlib.pinn.verdict.faults import Fault
 
 PLAIN = ("coordinates", "fields", "ranges", "unknowns", "records", "stop_reason")
@@ -43,15 +45,14 @@ BALANCERS = {
 
 def encode(fit: Any) -> dict[str, Any]:
     """A `Fit` as tensors and plain values."""
-    net = fit.network
+    net, is_marched = fit.network, isinstance(fit.network, Piecewise)
     return {name: getattr(fit, name) for name in (*PLAIN, *VERDICT)} | {
         "faults": [fault.name for fault in fit.faults],
         "status": fit.status.name,
         "parameters": net.state_dict(),
         "frozen": [name for name, p in net.named_parameters() if not p.requires_grad],
-        "mlp": (net.widths, net.periodic, net.ranges, net.frequencies)
-        if type(net) is MLP
-        else None,
+        "mlp": describe(net),
+        "windows": (net.axis, net.joins, [*map(describe, net.pieces)]) if is_marched else None,
         "balancer": fit.balancer.state_dict() if fit.balancer else fit.state.get("balancer"),
         "state": fit.state,
     }
@@ -64,8 +65,10 @@ def decode(content: dict[str, Any], network: nn.Module | None) -> dict[str, Any]
     if network is not None:
         network = copy.deepcopy(network).eval()
     elif content["mlp"]:
-        widths, periodic, ranges, *frequencies = content["mlp"]  # which older files lack
-        network = MLP(ranges, widths, len(content["fields"]), periodic, 0, *frequencies)
+        network = rebuild(content["mlp"], len(content["fields"]))
+    elif content.get("windows"):
+        axis, joins, pieces = content["windows"]
+        network = Piecewise([rebuild(mlp, len(content["fields"])) for mlp in pieces], axis, joins)
     else:
         raise ValueError("this fit used your own module: pass one like it, as network=")
     try:
@@ -86,6 +89,17 @@ def decode(content: dict[str, Any], network: nn.Module | None) -> dict[str, Any]
     arguments = {name: content[name] for name in (*PLAIN, *VERDICT, "state")}
     arguments["faults"] = tuple(Fault[name] for name in content["faults"])
     return arguments | {"network": network, "balancer": balancer, "status": status}
+
+
+def describe(net: nn.Module) -> tuple | None:
+    """What `rebuild` needs, if the network is an `MLP`."""
+    return (net.widths, net.periodic, net.ranges, net.frequencies) if type(net) is MLP else None
+
+
+def rebuild(description: tuple, fields: int) -> MLP:
+    """A network of the architecture that was described."""
+    widths, periodic, ranges, *frequencies = description  # which older files lack
+    return MLP(ranges, widths, fields, periodic, 0, *frequencies)
 
 
 def migrate(content: dict[str, Any]) -> None:

@@ -148,6 +148,8 @@ def build(network: Network, problem: Problem, seed: int) -> nn.Module:
     """A new `MLP` with these hidden widths, a new module from a factory, or a copy of a module."""
     if isinstance(network, Sequence):
         return MLP(problem.ranges, network, len(problem.fields), problem.periodic, seed)
+    if hasattr(network, "joins"):
+        raise ValueError("a fit that was found in time windows can be continued only by solve")
     if callable(network) and not isinstance(network, nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)

@@ -60,6 +60,8 @@ class Problem:
     (('x',), ('residual', 'bc'))
     """
 
+    fraction = 1.0  # of the whole time interval, if this problem is one window of it
+
     def __init__(
         self,
         residual: Terms,

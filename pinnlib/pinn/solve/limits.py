@@ -3,6 +3,7 @@
 import math
 import time
 
+import numpy as np
 from torch import Tensor, nn
 
 from pinnlib.checks import check_count, check_positive
@@ -27,6 +28,11 @@ class Budget:
     def spend(self, work: float) -> None:
         """Count one step."""
         self.steps, self.work = self.steps - 1, self.work - work
+
+    @property
+    def left(self) -> np.ndarray:
+        """The steps, the work and the seconds that remain."""
+        return np.array([self.steps, self.work, self.deadline - time.monotonic()])
 
     @property
     def status(self) -> Status:

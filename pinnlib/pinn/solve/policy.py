@@ -126,3 +126,17 @@ def observations_look_noisy(history: History, settings: SolverSettings) -> bool:
         and history.round - history.last_change >= 2
         and history.gain(2) < settings.noisy_below_gain
     )
+
+
+def window_continues(
+    residuals: list[float], aim: float, has_time: bool, settings: SolverSettings
+) -> bool:
+    """Whether to go on training a time window, given its relative residual after each round."""
+
+    def falls_fast(rounds: int) -> bool:
+        return len(residuals) <= rounds or residuals[-1 - rounds] > 3 * residuals[-1]
+
+    if min(residuals) > settings.window_error:
+        steps = settings.steps_per_round * (len(residuals) - 1)
+        return steps < 1.5 * settings.window_steps or falls_fast(6)
+    return falls_fast(3) or residuals[-1] > aim and has_time

@@ -6,6 +6,8 @@ from pinnlib.monitor import Status
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.solve.setup import with_model
 from pinnlib.pinn.solve.state import Run, State, to_checkpoint
+from pinnlib.pinn.verdict.accumulation import Window, accumulated_errors
+from pinnlib.pinn.verdict.faults import Fault
 
 
 def snapshot(fit: Fit, run: Run, state: State, validated: State) -> tuple[Fit, dict[str, float]]:
@@ -37,3 +39,20 @@ def advice(status: Status) -> str:
             "hard for this network and these points"
         )
     return "To continue, call solve(problem, start=fit)"
+
+
+def give_marching_verdict(fit: Fit, windows: list[Window], time: str, limit: float) -> None:
+    """Store the verdict on a fit that was found in windows."""
+    is_complete = windows[-1].end == fit.ranges[time][1]
+    fit.error_estimate, of_spread = accumulated_errors(windows) if is_complete else (1.0, 1.0)
+    fit.converged = max(fit.error_estimate, of_spread) <= limit
+    fit.faults = () if fit.converged else (Fault.INACCURATE,)
+    found = f"an estimated error of {fit.error_estimate:.0e} over {len(windows)} time windows"
+    if fit.converged:
+        fit.stop_reason += f"; converged, with {found}"
+    elif is_complete:
+        cause = "The errors grow from one window to the next: lower the tolerance, or end earlier"
+        fit.stop_reason += f"; not converged, with {found}. {cause}"
+    else:
+        found = f"the time windows reach only {time} = {windows[-1].end:.6g}"
+        fit.stop_reason += f"; not converged: {found}. {advice(fit.status)}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 POSITIVE = ("steps_per_round", "depth", "min_points", "candidates", "window", "max_roughness")
+POSITIVE += ("window_steps", "window_attempts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +96,14 @@ class SolverSettings:
     noisy_ratio: tuple[float, float] = (0.1, 30)  # misfit over other errors: at first, and at most
     noisy_below_gain: float = 1.1  # observations count as noisy only below this gain in two rounds
     settled_below_gain: float = 1.01  # their misfit has settled below this gain in three rounds
+
+    # Time marching, for initial-value problems.
+    trial_steps: int = 96  # on the whole interval, before its error is first estimated; off: 0
+    march_above: float = 0.1  # the estimate above which it is then divided into windows
+    window_steps: int = 32  # a window's length is adapted so that it takes so many steps
+    window_error: float = 1e-3  # to reach this residual; it is rejected above this error
+    window_aim: float = 1e-6  # the residual to which it is then trained, if the budget allows
+    window_attempts: int = 8  # the most windows that are rejected in a row
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

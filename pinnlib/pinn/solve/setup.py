@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
 from pinnlib.pinn.fit import Fit, first_fit
-from pinnlib.pinn.network import MLP, Network, with_features
+from pinnlib.pinn.network import MLP, Network, flatten, with_features
 from pinnlib.pinn.problem.penalty import with_penalty
 from pinnlib.pinn.problem.problem import Counts, Problem
 from pinnlib.pinn.problem.spectrum import find_frequencies
@@ -75,3 +76,22 @@ def with_model(fit: Fit, model: Model) -> Fit:
     fit.network = copy.deepcopy(model.network)
     fit.set_theta(model.theta)
     return fit
+
+
+@torch.no_grad()
+def continued(state: State, previous: MLP, time: str, start: float) -> State:
+    """A time window's first state, with the network of the window before, at its final values."""
+    network, (new, theta) = copy.deepcopy(previous), state.model
+    assert isinstance(new, MLP)
+    network.ranges = previous.ranges | {time: new.ranges[time]}
+    if network.ranges != new.ranges:  # an axis has become thin
+        return state
+    point = torch.tensor([[start] * len(new.ranges)], dtype=torch.float64)
+    rows = ((), (list(new.ranges).index(time),))
+    before, after = (n.input_jet(point, rows)[..., 0].to(theta) for n in (previous, network))
+    first = growth.linear_layers(network)[0]
+    first.bias.add_(first.weight @ before[:, 0])
+    first.weight[:, after[:, 1] != 0] *= 0.3  # a steep extrapolation would be far from the solution
+    first.bias.sub_(first.weight @ after[:, 0])
+    model = Model(network, flatten(network))
+    return replace(state, model=model, best=model)

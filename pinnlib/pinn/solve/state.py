@@ -1,7 +1,6 @@
 """What a run of `solve` holds, and how that is stored in ``fit.state["solve"]``."""
 
 import copy
-import dataclasses
 import itertools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -50,20 +49,23 @@ class State:
     leverage: Tensor | None = None  # of each residual, in the last step
 
 
+def options(run: Run) -> dict[str, Any]:
+    """The arguments of `solve` that a resumed run keeps."""
+    changed = {name: v for name, v in vars(run.settings).items() if v != getattr(DEFAULTS, name)}
+    return {"seed": run.seed, "points": run.points, "settings": changed}
+
+
 def to_checkpoint(run: Run, state: State, fit_errors: Tensor) -> dict[str, Any]:
     """A run as tensors and plain values. These keys belong to the file format.
 
     `fit_errors` are the absolute errors of the fit that holds this checkpoint. They show, on
     resuming, whether the problem is still the same.
     """
-    history, objective, settings = state.history, state.objective, dataclasses.asdict(run.settings)
+    history, objective = state.history, state.objective
     drawn = objective.residuals.drawn if objective else []
-    return {
+    return options(run) | {
         "schema": 2,
-        "seed": run.seed,
-        "points": run.points,
         "automatic_network": run.automatic_network,
-        "settings": {name: v for name, v in settings.items() if v != getattr(DEFAULTS, name)},
         "fit_errors": fit_errors,
         "step": state.step,
         "theta": state.model.theta,

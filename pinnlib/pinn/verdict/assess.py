@@ -23,7 +23,9 @@ Faults = dict[Fault, str]  # each with its explanation
 
 
 @torch.no_grad()
-def give_verdict(fit: Fit, spread: Tensor, tolerance: float = 0, advice: str = "") -> None:
+def give_verdict(
+    fit: Fit, spread: Tensor, tolerance: float = 0, advice: str = "", quiet: bool = False
+) -> None:
     """Store the verdict in the fit, and warn if it is not converged.
 
     `spread` is a first guess of each field's variation, which is the scale for a field of zero.
@@ -46,7 +48,8 @@ def give_verdict(fit: Fit, spread: Tensor, tolerance: float = 0, advice: str = "
         fit.stop_reason += f". {advice}"
         if fit.status is not Status.STALLED and fit.error_estimate > 0.3:
             fit.stop_reason += ". If that does not help, check the conditions or shorten the domain"
-    warn(fit.stop_reason, ConvergenceWarning)
+    if not quiet:
+        warn(fit.stop_reason, ConvergenceWarning)
 
 
 def find_faults(problem: Problem, fit: Fit, guess: Tensor, limit: float) -> Faults:

@@ -101,7 +101,9 @@ class Linearisation:
         lengths = np.ptp(list(problem.ranges.values()), axis=1)
         smooth = [math.prod(math.pi / lengths[axis] for axis in row) for row in self.rows]
         spans = np.ptp(list(getattr(fit.network, "ranges", problem.ranges).values()), axis=1)
-        thin = [(lengths / spans)[list(row)].min(initial=1) ** 2 for row in self.rows]  # see thin.py
+        thin = [
+            (lengths / spans)[list(row)].min(initial=1) ** 2 for row in self.rows
+        ]  # see thin.py
         sizes = spread * jet.new_tensor(np.multiply(smooth, thin))
         sizes[1:] += jet[1:].abs() @ weights
         basis = root[:, None] * self.basis.at(columns, [()])[()]

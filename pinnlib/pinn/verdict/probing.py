@@ -132,7 +132,7 @@ def _with_narrow_features(
         if len(rows):
             break
         # An equation that takes a coordinate, but seems constant, probably has a narrower feature.
-        if not interior or (low < high).any() or searched >= 64 * count:
+        if not interior or (low < high).any() or searched >= 64 * count * fit._problem().fraction:
             return sample
     chosen = rng.permutation(rows)[:64]
     columns = {name: np.append(c, pool[name][chosen]) for name, c in sample.columns.items()}
