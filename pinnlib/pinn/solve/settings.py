@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 POSITIVE = ("steps_per_round", "depth", "min_points", "candidates", "window", "max_roughness")
-POSITIVE += ("window_steps", "window_attempts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +114,7 @@ class SolverSettings:
                 raise ValueError(
                     f"{field.name} must be like {default!r} and not negative, but is {value!r}"
                 )
-        for name in POSITIVE:
+        for name in (*POSITIVE, "window_steps", "window_attempts"):
             if not getattr(self, name):
                 raise ValueError(f"{name} must be above zero")
         if self.keep_by_leverage + self.add_by_residual >= 1:
