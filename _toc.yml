@@ -27,6 +27,7 @@ parts:
       - file: book/part3/14-gauss-newton
       - file: book/part3/15-physics-for-labels
       - file: book/part3/16-your-own-problem
+      - file: book/part3/17-other-weighting
       - file: book/conclusion
   - caption: Course
     chapters:

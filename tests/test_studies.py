@@ -1,6 +1,11 @@
 """Running, resuming and reading a stored study."""
 
+import json
 import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,6 +15,8 @@ from book.studies import fused, store
 from book.studies.batched import train_batch
 from book.studies.methods import OneCondition, balancer
 from pinnlib import studies
+
+ROOT = Path(__file__).parents[1]
 
 
 def test_an_interrupted_study_resumes_and_a_finished_one_starts_afresh(tmp_path, monkeypatch):
@@ -91,3 +98,17 @@ def test_gradient_weighting_of_one_condition_is_that_of_their_sum():
     summed = {"residual": losses["residual"], "a": losses["a"] + losses["b"]}
     weight = pl.GradientWeighting().update(summed, [w])["a"]
     assert OneCondition().update(losses, [w]) == pytest.approx({"a": weight, "b": weight})
+
+
+def test_the_listing_of_dual_balancing_in_deepxde_works(monkeypatch):
+    monkeypatch.setenv("DDE_BACKEND", "pytorch")
+    if not find_spec("deepxde"):
+        pytest.skip("DeepXDE is in the optional benchmark extra")
+    chapter = json.loads((ROOT / "book/part3/17-other-weighting.ipynb").read_text("utf-8"))
+    text = "".join(line for cell in chapter["cells"] for line in cell["source"])
+    check = """
+x = np.linspace(0, 1, 101)[:, None]
+assert abs(model.predict(x) - np.sin(3 * np.pi * x)).max() < 0.05 and model.loss_weights[1] > 50
+"""
+    (listing,) = re.findall(r"(?s)```python\n(.*?)```", text)
+    subprocess.run([sys.executable, "-c", listing + check], check=True)  # DeepXDE changes torch
