@@ -11,7 +11,7 @@ takes a fixed number of steps, and each other network as many as fit in the same
 import argparse
 import copy
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -36,10 +36,11 @@ SEARCH = {
     "n": [16, 32],
 }
 TRANSFER_RATES = (5e-4, 2e-3, 6e-3)
-TARGETS = {"TL1": ("TL1", "TL2", "TL3"), "TL4": ("TL4",)}  # of each source
-CEOD = {
-    "Local, CEOD": pl.Hybrid(batch=10),
-    "Local, fixed CEOD": pl.Hybrid(weight=1, ascent=0, batch=10),
+METHODS = {  # The last two separate the effect of the optimiser from that of the network.
+    "Local": {"network": "local"},
+    "DeepONet": {},
+    "Local, Adam": {"network": "local", "optimiser": "adam"},
+    "DeepONet, Muon": {"optimiser": "muon", "decay": 0.2},
 }
 
 
@@ -166,44 +167,60 @@ def adapt(sources, task, labels, seed):
         add(method, sources[method], budget, frozen=(), rate=rate)
     rows.append(by_ridge(few, test))
     if labels == 20:
-        for method, hybrid in CEOD.items():
-            add(method, local, hybrid=hybrid)
+        add("Local, CEOD", local, hybrid=pl.Hybrid(batch=10))
+        if task == "TL1":
+            add("Local, heavy CEOD", local, hybrid=pl.Hybrid(weight=1, ascent=0, batch=10))
         if seed == 0:
             add("Local, automatic", local)
     if (task, labels) == ("TL1", 5):
         add("Local, physics", local, physics=pl.tasks.get(task).target.physics)
+    return rows
+
+
+@cache
+def source(task, seed, method):
+    """A model trained on a source task, and the rows that describe its run."""
+    family, data, test = load(task, seed)
+    options = METHODS.get(method)
+    if method == "FNO":
+        best = tuned("public" if task == "public" else "TL1", "source")
+        size = tuple(int(best[name]) for name in ("modes", "channels", "layers"))
+        options = {name: best[name] for name in ("padding", "optimiser", "rate", "decay")}
+        options = fno(family, int(best["n"]), size, **options)
+    train = partial(pl.train_operator, data, seed=seed, **options)
+    if method == "Local":
+        return learn(train, SETTINGS["public steps" if task == "public" else "source steps"], test)
+    return learn(train, steps_in(source(task, seed, "Local")[1][-1]["seconds"], train), test)
+
+
+def job(task, seed, methods, labels=None):
+    """With `labels`, transfer from the source models of seed 0. Without, train on the source."""
+    if labels:
+        shared = "TL4" if task == "TL4" else "TL1"  # TL1 to TL3 have the same source task
+        rows = adapt({m: source(shared, 0, m)[0] for m in methods}, task, labels, seed)
+    else:
+        rows = [{"method": m} | row for m in methods for row in source(task, seed, m)[1]]
+        if seed == 0 and task != "TL4":  # it makes no random choices
+            rows.append({"stage": "source"} | by_ridge(*load(task, seed)[1:]))
     return [{"task": task, "stage": "transfer", "labels": labels, "seed": seed} | r for r in rows]
 
 
-def job(task, seed):
-    family, data, test = load(task, seed)
-    best = tuned("public" if task == "public" else "TL1", "source")
-    size = tuple(int(best[name]) for name in ("modes", "channels", "layers"))
-    options = {name: best[name] for name in ("padding", "optimiser", "rate", "decay")}
-    methods = {"Local": {"network": "local"}, "DeepONet": {}}
-    methods["FNO"] = fno(family, int(best["n"]), size, **options)
-    if (task, seed) == ("TL1", 0):  # separate the effect of the optimiser from that of the network
-        methods["Local, Adam"] = {"network": "local", "optimiser": "adam"}
-        methods["DeepONet, Muon"] = {"optimiser": "muon", "decay": 0.2}
-
-    rows, models, steps = [], {}, SETTINGS["public steps" if task == "public" else "source steps"]
-    for method, options in methods.items():
-        train = partial(pl.train_operator, data, seed=seed, **options)
-        if method != "Local":
-            steps = steps_in(next(r["seconds"] for r in rows if r["stage"] == "source"), train)
-        models[method], found = learn(train, steps, test)
-        rows += [{"method": method} | row for row in found]
-    if seed == 0 and task != "TL4":  # it has no random choices
-        rows.append({"stage": "source"} | by_ridge(data, test))
-    rows = [{"task": task, "labels": len(data), "seed": seed} | row for row in rows]
-
-    main = {method: models[method] for method in ("Local", "DeepONet", "FNO")}
-    for name in TARGETS.get(task, ()):
-        for labels in (5, 20, 100) if name == "TL1" else (20,):
-            for own in SEEDS if task == "TL4" else [seed]:
-                rows += adapt(models if (name, labels) == ("TL1", 20) else main, name, labels, own)
-    return rows
-
+MAIN = ["Local", "DeepONet", "FNO"]
+CASES = [
+    {"task": "public", "seed": 0, "methods": MAIN},
+    {"task": "TL1", "seed": 0, "methods": [*METHODS, "FNO"]},
+    {"task": "TL4", "seed": 0, "methods": MAIN},
+    *(
+        {"task": task, "seed": seed, "methods": methods, "labels": labels}
+        for seed in SEEDS
+        for task, labels, methods in [
+            ("TL1", 20, [*METHODS, "FNO"]),
+            *((task, 20, MAIN) for task in ("TL2", "TL3", "TL4")),
+            *(("TL1", labels, MAIN) for labels in (5, 100)),
+        ]
+    ),
+    *({"task": t, "seed": seed, "methods": MAIN} for t in ("public", "TL1") for seed in SEEDS[1:]),
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
@@ -214,6 +231,4 @@ if __name__ == "__main__":
     warm_up()
     if not arguments.keep_tuning:
         run_study("fno-tuning", tune, [{"task": "public"}, {"task": "TL1"}], settings=TUNING)
-    cases = [{"task": task, "seed": seed} for seed in SEEDS for task in ("public", "TL1")]
-    cases.insert(2, {"task": "TL4", "seed": 0})  # its one source model serves five sets of labels
-    run_study("architectures", job, cases, settings=SETTINGS)
+    run_study("architectures", job, CASES, settings=SETTINGS)

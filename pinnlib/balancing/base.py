@@ -91,7 +91,8 @@ class Balancer(nn.Module):
             found: Sequence[Tensor | None] = ()
             if loss.requires_grad and self.needs_gradients:
                 found = torch.autograd.grad(loss, free, retain_graph=True, allow_unused=True)
-            gradients[name] = pool(g.cpu().double().numpy() for g in found if g is not None)
+            real = [torch.view_as_real(g) if g.is_complex() else g for g in found if g is not None]
+            gradients[name] = pool(g.cpu().double().numpy() for g in real)
         self.observe({name: loss.item() for name, loss in losses.items()}, gradients)
         return self.weights
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import KDTree
 
 import pinnlib as pl
 from pinnlib.metrics import error_of_known
@@ -96,7 +97,9 @@ def test_scattered_values_are_interpolated_onto_the_grid(d):
     grid = data.layout.grid
     nodes = np.stack(np.meshgrid(*(np.linspace(0, 1, n) for n in grid), indexing="ij"), -1)
     on_grid = pl.train_operator(data, steps=0, **SMALL).on_grid(data.inputs)
-    assert relative_error(on_grid.flatten(), f(nodes).flatten()) < 0.04
+    exact, nearest = f(nodes).flatten(), KDTree(sensors).query(nodes)[1].flatten()
+    baseline = relative_error(f(sensors)[nearest], exact)
+    assert relative_error(on_grid.flatten(), exact) < 0.6 * baseline
 
 
 @each_network
@@ -114,7 +117,7 @@ def test_scattered_sensors_and_own_points_give_the_operator_everywhere(network, 
 
     others = np.array([0, 0.3, 1])  # linear interpolation from any sensors gives the same lines
     moved = pl.OperatorData(g(others), X, g(X) ** 2, sensors=others)
-    same = relative_error(model.predict(g(sensors), X), moved.outputs)
+    same = relative_error(model.predict(g(sensors), X), moved.outputs).item()
     assert model.error(moved) == pytest.approx(same, rel=1e-4)
     assert pl.transfer(model, moved, method="source").error(moved) == model.error(moved)
     assert pl.transfer(model, data[:10], steps=2).error(data) < 0.1

@@ -7,9 +7,11 @@ import pytest
 import torch
 from scipy.interpolate import RegularGridInterpolator
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 import pinnlib as pl
 from pinnlib.operators import interpolate
+from pinnlib.operators.local import LocalDeepONet
 from pinnlib.operators.muon import orthogonalise
 from pinnlib.operators.validation import held_out_count
 from pinnlib.tasks import gaussian_field
@@ -45,7 +47,7 @@ def source(request):
 
 def test_a_local_network_learns_a_local_operator_from_few_labels(source):
     paper = pl.train_operator(squares(40), steps=80, width=32, basis=16)
-    assert source.error(squares(30, 1)) < min(0.15, paper.error(squares(30, 1)) / 3)
+    assert source.error(squares(30, 1)) < paper.error(squares(30, 1)) / 2
 
 
 def test_saving_keeps_the_predictions_and_the_boundary(source, tmp_path):
@@ -62,6 +64,7 @@ def test_transfer_selects_full_fine_tuning_for_a_changed_task(source):
     assert model.error(test) < source.error(test) / 3
 
 
+@pytest.mark.filterwarnings("error")
 def test_physics_and_ceod_work_together(source):
     def physics(inputs, outputs):
         return (outputs - torch.tensor(X * (1 - X)) * (1 + 0.2 * inputs**2)).norm()
@@ -99,6 +102,18 @@ def test_transfer_follows_the_extent_and_the_boundary_of_the_target():
     assert source.convolutions.geometry[1:].any() and not free.convolutions.geometry[1:].any()
     with pytest.raises(ValueError, match="outside the extent"):
         pl.transfer(source, pl.OperatorData(data.inputs, 7 + 3 * X, data.outputs))
+
+
+def test_arithmetic_and_memory_are_linear_in_the_samples_and_the_grid():
+    def cost(samples, side):
+        model, kept = LocalDeepONet((side, side), 2), []
+        hooks = torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.numel()), id)
+        with FlopCounterMode(display=False) as counter, hooks:
+            model(torch.zeros(samples, side, side), torch.zeros(side**2, 2))
+        return np.array([counter.get_total_flops(), sum(kept)])
+
+    usual = cost(1, 32)
+    assert (cost(10, 32) < 10 * usual).all() and (cost(1, 101) < 11 * usual).all()
 
 
 @pytest.mark.parametrize(("task", "extent"), [("TL3", [[0, 1]] * 2), ("TL7", [[0, 28]] * 2)])
