@@ -4,7 +4,8 @@
     python book/studies/pinnacle.py --compare FOLDER
 
 A run that has not ended by itself is ended after `SECONDS` of processor time. The error is the
-relative L2 error at uniform points, with the fields of a flow pooled in one vector.
+relative L2 error at uniform points, with the fields of a flow pooled in one vector. Two more tables
+hold the change of each reference solution under refinement, and its values for a picture.
 
 With ``--compare``, nothing is trained or stored. The reference solutions are compared with those of
 the suite, which are exports from COMSOL, in files such as ``FOLDER/ns2d-cg.dat``.
@@ -23,8 +24,10 @@ import torch
 from store import run_study
 
 import pinnlib as pl
+from pinnlib.pinn.problem.solids import inside
 
 SECONDS, SEEDS, TEST_POINTS, LEVEL = 120, 3, 8192, 3
+PIXELS = 80, 48
 SETTINGS = {"seconds": SECONDS, "threads": 1, "clock": "processor time"}
 NAMES = {
     "Poisson2d-C": "poisson_c",
@@ -78,6 +81,29 @@ def job(case, seed):
     return [row | {"converged": fit.converged, "faults": faults, "estimate": fit.error_estimate}]
 
 
+def refinement(case):
+    points, true = test_set(case)
+    return [{"case": case, "change": relative_error(reference(case, LEVEL + 1)(**points), true)}]
+
+
+def picture(case):
+    """The reference solution, or a flow's speed, in the plane of its first two coordinates.
+
+    Any others are in the middle of their ranges. Outside the domain, the values are NaN.
+    """
+    problem = getattr(problems, NAMES[case])()
+    centres = np.meshgrid(*[(np.arange(count) + 0.5) / count for count in PIXELS])
+    points = {}
+    for axis, (name, ends) in enumerate(problem.ranges.items()):
+        points[name] = np.interp(centres[axis] if axis < 2 else 0 * centres[0] + 0.5, (0, 1), ends)
+    within = inside(problem.terms[0].term.where.solid, points)
+    fields = reference(case)(**{name: values[within] for name, values in points.items()})
+    first, *others = fields.values()
+    image = np.full(within.shape, np.nan)
+    image[within] = np.hypot(first, others[0]) if others else first
+    return [{"case": case} | dict(enumerate(row.round(3).tolist())) for row in image]
+
+
 def compare(folder):
     for case in NAMES:
         if (path := folder / f"{case.lower()}.dat").exists():
@@ -92,5 +118,8 @@ if __name__ == "__main__":
     if folder := parser.parse_args().compare:
         compare(folder)
     else:
+        for name, task in ("references", refinement), ("pictures", picture):
+            each = [{"case": case} for case in NAMES]
+            run_study(f"pinnacle-{name}", task, each, settings={"level": LEVEL})
         cases = [{"case": case, "seed": seed} for case in NAMES for seed in range(SEEDS)]
         run_study("pinnacle", job, cases, settings=SETTINGS)
