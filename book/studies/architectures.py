@@ -18,8 +18,8 @@ import numpy as np
 import torch
 from fno_peer import Peer, geometry
 from operator_runs import SEEDS, target, warm_up
+from ridge import ridge
 from store import run_study
-from transfer import ridge
 
 import pinnlib as pl
 from pinnlib.operators import relative_error

@@ -10,6 +10,7 @@ from store import run_study
 import pinnlib as pl
 
 SEEDS = (0, 1, 2, 3, 4)  # Defaults and settings were chosen on seeds from 100 up.
+LABELS = (5, 20, 50, 100, 250)
 SETTINGS = {"source steps": 2500, "source samples": 2000, "unlabelled": 2000, "tests": 400}
 
 

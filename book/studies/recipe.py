@@ -2,8 +2,8 @@
 
 python book/studies/recipe.py [--device cuda] [--no-graph] [--trial]
 
-It takes minutes on a GPU and days on a laptop. --trial takes a few steps, stores nothing, and
-prints the time that the whole study would need.
+It is meant for a GPU. --trial takes a few steps, stores nothing, and prints the time that the
+whole study would need.
 """
 
 import argparse
@@ -16,8 +16,8 @@ import torch
 from operator_runs import SEEDS, target
 from recipe_loop import WARM_UP, Loop, advance, draw_batches
 from recipe_network import RECIPES, Discrepancy, Network, compress, forward, label_loss
+from ridge import ridge
 from store import run_study
-from transfer import ridge
 
 import pinnlib as pl
 
