@@ -92,16 +92,16 @@ def picture(case):
     Any others are in the middle of their ranges. Outside the domain, the values are NaN.
     """
     problem = getattr(problems, NAMES[case])()
-    centres = np.meshgrid(*[(np.arange(count) + 0.5) / count for count in PIXELS])
-    points = {}
-    for axis, (name, ends) in enumerate(problem.ranges.items()):
-        points[name] = np.interp(centres[axis] if axis < 2 else 0 * centres[0] + 0.5, (0, 1), ends)
+    centres = [(np.arange(count) + 0.5) / count for count in PIXELS]
+    fractions = np.meshgrid(*centres, *[0.5] * (len(problem.ranges) - 2))
+    pairs = zip(problem.ranges.items(), fractions, strict=True)
+    points = {name: np.interp(f.ravel(), (0, 1), ends) for (name, ends), f in pairs}
     within = inside(problem.terms[0].term.where.solid, points)
     fields = reference(case)(**{name: values[within] for name, values in points.items()})
     first, *others = fields.values()
     image = np.full(within.shape, np.nan)
     image[within] = np.hypot(first, others[0]) if others else first
-    return [{"case": case} | dict(enumerate(row.round(3).tolist())) for row in image]
+    return [{"case": case} | dict(enumerate(row)) for row in image.round(3).reshape(-1, PIXELS[0])]
 
 
 def compare(folder):
