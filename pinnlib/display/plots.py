@@ -7,18 +7,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pinnlib.display.style import COLORS
+from pinnlib.pinn.quantities import Quantity, compute, split
+from pinnlib.pinn.region import given_points
 
 Fit = Any  # `pinnlib.Fit`, which imports this module for its `plot`
 LEGEND = {"columnspacing": 0.8, "handlelength": 1.0, "handletextpad": 0.4, "borderaxespad": 0}
 
 
-def plot_fit(fit: Fit, /, *names: str, **fixed: float) -> Figure:
-    """Draw each field, or each named derivative, on the domain of the equation.
+def plot_fit(fit: Fit, /, *quantities: Quantity, **fixed: Any) -> Figure:
+    """Draw each field, or each quantity as for `Fit.predict`, on the domain of the equation.
 
-    One free coordinate gives curves, and two give colour maps. Fix others by name: ``t=0.5``.
-    If more are free, the last is shown at three values and a fourth at its middle. A domain of
-    ``Points`` is drawn as dots. A loaded fit is drawn on its bounding box until ``fit.problem``
-    is set.
+    One free coordinate gives curves, and two give filled colour maps. Fix others by name:
+    ``t=0.5``. If more are free, the last is shown at three values and the others at their middle.
+    A loaded fit whose domain was ``Points`` is drawn on its bounding box until ``fit.problem`` is
+    set.
 
     >>> import pinnlib as pl
     >>> from pinnlib.display import plot_fit
@@ -27,6 +29,7 @@ def plot_fit(fit: Fit, /, *names: str, **fixed: float) -> Figure:
     >>> [axes.get_title() for axes in figure.axes]
     ['u at t = 0.5', 'u_x at t = 0.5']
     """
+    named, fixed = split(quantities, fixed)
     free = [name for name in fit.coordinates if name not in fixed]
     if not free or not set(fixed) <= set(fit.coordinates):
         raise ValueError(f"plot can fix some of {fit.coordinates}, but not {tuple(fixed)}")
@@ -37,55 +40,47 @@ def plot_fit(fit: Fit, /, *names: str, **fixed: float) -> Figure:
     if rest:
         low, high = fit.ranges[rest[-1]]
         slices = [slices[0] | {rest[-1]: value} for value in np.linspace(low, high, 3)]
-    names = names or fit.fields
-    figure, axes = _panels(len(names), 3) if rest else _panels(1, len(names))
+    named = named or {name: name for name in fit.fields}
     samples = [_slice_points(fit, shown, at) for at in slices]
-    for name, row in zip(names, axes.reshape(len(names), -1), strict=True):
-        values = [np.where(inside, fit.predict(name, **p)[name], np.nan) for p, inside in samples]
-        scale = {"vmin": np.nanmin(np.hstack(values)), "vmax": np.nanmax(np.hstack(values))}
-        for ax, at, (point, _), value in zip(row, slices, samples, values, strict=True):
+    found = [
+        compute(fit, named, fit._points(nodes | at)[0])
+        for (nodes, _), at in zip(samples, slices, strict=True)
+    ]
+    panels = {}
+    for name in named:  # a quantity with several components has a panel for each
+        arrays = [np.atleast_2d(each[name]) for each in found]
+        for k, component in enumerate(zip(*arrays, strict=True)):
+            panels[name + f"[{k}]" * (len(arrays[0]) > 1)] = component
+    figure, axes = _panels(len(panels), 3) if rest else _panels(1, len(panels))
+    for (name, values), row in zip(panels.items(), axes.reshape(len(panels), -1), strict=True):
+        tail = 1e-3 if getattr(fit.network, "corners", None) else 0  # such values are unbounded
+        low, high = np.nanquantile(np.hstack(values), [tail, 1 - tail])
+        for ax, at, (nodes, cells), value in zip(row, slices, samples, values, strict=True):
             title = ", ".join(f"{key} = {number:.3g}" for key, number in at.items())
             ax.set(title=f"{name} at {title}" if at else name, xlabel=shown[0])
             ax.set_ylabel(shown[1] if shown[1:] else name)
+            place = [nodes[key] for key in shown]
             if len(shown) == 1:
-                ax.plot(point[shown[0]], value, "-" if _is_grid(fit) else ".")
-            elif value.ndim == 2:
-                image = ax.pcolormesh(*(point[key] for key in shown), value, **scale)
+                ax.plot(*place, np.where(cells, value, np.nan))
+            elif cells is None:
+                image = ax.pcolormesh(*place, value.reshape(place[0].shape), vmin=low, vmax=high)
             else:
-                image = ax.scatter(*(point[key] for key in shown), c=value, s=14, lw=0, **scale)
+                image = ax.tripcolor(*place, cells, value, shading="gouraud", vmin=low, vmax=high)
+                ax.set_aspect("equal" if set(shown) <= {"x", "y", "z"} else "auto")
         if len(shown) == 2:
-            figure.colorbar(image, ax=row)
+            figure.colorbar(image, ax=row, extend="both" if tail else "neither")
     return figure
 
 
-def _domain(fit: Fit) -> list[Any]:
-    return [p.term.where for p in fit.problem.terms if p.loss == "residual"] if fit.problem else []
-
-
-def _is_grid(fit: Fit) -> bool:
-    """Whether the domain is a union of boxes, and not a set of points."""
-    return all(hasattr(region, "parts") for region in _domain(fit))
-
-
 def _slice_points(fit: Fit, shown: list[str], at: dict[str, float]) -> tuple[dict[str, Any], Any]:
-    """The points of one slice, and which of them lie in the equation's domain."""
-    if _is_grid(fit):
-        ticks = np.meshgrid(*(np.linspace(a, b, 161) for a, b in map(fit.ranges.get, shown)))
-        grid: dict[str, Any] = dict(zip(shown, ticks, strict=True)) | at
-        inside = np.full(ticks[0].shape, fit.problem is None)
-        for part in (part for box in _domain(fit) for part in box.parts):
-            within = [(a <= grid[name]) & (grid[name] <= b) for name, (a, b) in part.items()]
-            inside |= np.all(np.broadcast_arrays(*within), axis=0)
-        if not inside.any():
-            raise ValueError(f"the slice {at} lies outside the domain, which spans {fit.ranges}")
-        return grid, inside
-    drawn = [region.draw(5000, np.random.default_rng(0)) for region in _domain(fit)]
-    cloud = {name: np.concatenate([d[name] for d in drawn]) for name in fit.coordinates}
-    distance = np.zeros(len(cloud[shown[0]]))
-    for name, value in at.items():
-        distance += ((cloud[name] - value) / (np.ptp(fit.ranges[name]) or 1)) ** 2
-    near = distance <= np.quantile(distance, 0.15)
-    return {name: cloud[name][near] for name in shown} | at, True
+    """A slice's nodes, with its triangles; for a curve, with its mask; for a box, with None."""
+    if len(shown) == 2 and (fit.region or given_points(fit.problem, at)):
+        return fit._mesh(at)
+    ticks = np.meshgrid(*(np.linspace(a, b, 161) for a, b in map(fit.ranges.get, shown)))
+    grid = dict(zip(shown, ticks, strict=True))
+    if not (inside := fit.contains(**grid, **at)).any():
+        raise ValueError(f"the slice {at} lies outside the domain, which spans {fit.ranges}")
+    return grid, inside if len(shown) == 1 else None
 
 
 def plot_history(fit: Fit) -> Figure:

@@ -11,8 +11,9 @@ converged, faults       the verdict, and the name of each `Fault`
 error_estimate          the estimated relative error
 standard_errors         each unknown's, by name
 parameters, frozen      the network's `state_dict`, and the names of its frozen parameters
-mlp                     (widths, periodic coordinates, ranges, frequencies), or None for a module
+mlp                     (widths, periodic coordinates, ranges, frequencies, corners), or None
 windows                 after time marching: (the axis of time, the joins, each window's "mlp")
+region                  the shape of the domain (see `solids.encode`), or None for a box or Points
 balancer                the balancer's `state_dict`, or None
 state                   what is needed to resume: "adam" (`run.py`), "solve" or "march" (`solve/`)
 ======================  ==========================================================================
@@ -33,6 +34,7 @@ from pinnlib.balancing.pointwise import NTKWeighting, SelfAdaptive
 from pinnlib.monitor import Status
 from pinnlib.pinn.network import MLP
 from pinnlib.pinn.piecewise import Piecewise
+from pinnlib.pinn.problem import solids
 from pinnlib.pinn.verdict.faults import Fault
 
 PLAIN = ("coordinates", "fields", "ranges", "unknowns", "records", "stop_reason")
@@ -54,6 +56,7 @@ def encode(fit: Any) -> dict[str, Any]:
         "mlp": describe(net),
         "windows": (net.axis, net.joins, [*map(describe, net.pieces)]) if is_marched else None,
         "balancer": fit.balancer.state_dict() if fit.balancer else fit.state.get("balancer"),
+        "region": fit.region and solids.encode(fit.region),
         "state": fit.state,
     }
 
@@ -88,18 +91,21 @@ def decode(content: dict[str, Any], network: nn.Module | None) -> dict[str, Any]
     status = Status[content["status"]]
     arguments = {name: content[name] for name in (*PLAIN, *VERDICT, "state")}
     arguments["faults"] = tuple(Fault[name] for name in content["faults"])
+    arguments["region"] = content.get("region") and solids.decode(content["region"])
     return arguments | {"network": network, "balancer": balancer, "status": status}
 
 
 def describe(net: nn.Module) -> tuple | None:
     """What `rebuild` needs, if the network is an `MLP`."""
-    return (net.widths, net.periodic, net.ranges, net.frequencies) if type(net) is MLP else None
+    if type(net) is not MLP:
+        return None
+    return net.widths, net.periodic, net.ranges, net.frequencies, net.corners
 
 
 def rebuild(description: tuple, fields: int) -> MLP:
     """A network of the architecture that was described."""
-    widths, periodic, ranges, *frequencies = description  # which older files lack
-    return MLP(ranges, widths, fields, periodic, 0, *frequencies)
+    widths, periodic, ranges, *features = description  # which older files lack
+    return MLP(ranges, widths, fields, periodic, 0, *features)
 
 
 def migrate(content: dict[str, Any]) -> None:

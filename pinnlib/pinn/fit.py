@@ -15,15 +15,23 @@ from pinnlib import storage
 from pinnlib.balancing.base import Balancer
 from pinnlib.balancing.statistics import pool_flat
 from pinnlib.checks import as_numbers, check_count, warn_outside
-from pinnlib.monitor import Status
+from pinnlib.monitor import Status, warn
 from pinnlib.pinn import checkpoint
-from pinnlib.pinn.engine.derivatives import derivatives
 from pinnlib.pinn.engine.losses import Losses
 from pinnlib.pinn.engine.smoothness import check_network
-from pinnlib.pinn.engine.taylor import closure
 from pinnlib.pinn.network import Network, assign, build, flatten, trainable
-from pinnlib.pinn.problem.names import parse
+from pinnlib.pinn.problem.meshes import write_mesh
 from pinnlib.pinn.problem.problem import Counts, Problem
+from pinnlib.pinn.problem.solids import Columns, Tree
+from pinnlib.pinn.quantities import Quantity, compute, needs, split
+from pinnlib.pinn.region import (
+    Mesh,
+    contains,
+    given_points,
+    mesh_of_points,
+    mesh_of_region,
+    region_of,
+)
 from pinnlib.pinn.verdict.faults import Fault
 
 if TYPE_CHECKING:
@@ -70,6 +78,7 @@ class Fit:
     standard_errors: dict[str, float] = field(default_factory=dict)
     stop_reason: str = "not finished"
     state: dict[str, Any] = field(default_factory=dict)  # what an optimiser needs to go on
+    region: Tree | None = None  # the shape of the domain, unless that is a box or Points
 
     @property
     def history(self) -> "DataFrame":
@@ -78,33 +87,38 @@ class Fit:
 
         return pd.DataFrame(self.records)
 
-    def predict(self, /, *names: str, **coordinates: Any) -> dict[str, np.ndarray]:
-        """Arrays by name: the fields, or the named derivatives, at coordinates that broadcast.
+    def predict(self, /, *quantities: Quantity, **coordinates: Any) -> dict[str, np.ndarray]:
+        """Arrays by name: the fields, or the given quantities, at coordinates that broadcast.
 
-        Well outside the domain, where no equation was imposed, the answer comes with a warning.
+        A quantity is the name of a field or a derivative, or a function that is written as for a
+        `Term`. A keyword names a function, as in ``flux=lambda u_x: -u_x``, or gives it a further
+        column, such as ``normal_x``. Several components are stacked along a new first axis.
+
+        Outside a shape, or well outside a box, the answer comes with a warning; see `contains`.
         """
-        if set(coordinates) != set(self.coordinates):
-            raise ValueError(
-                f"predict needs {list(self.coordinates)}, not {list(coordinates)}: give each by "
-                f"name, as in {self.coordinates[0]}=0.5"
+        named, coordinates = split(quantities, coordinates)
+        named = named or {name: name for name in self.fields}
+        columns = {name for each in named.values() for name in needs(each)} - {*self.fields}
+        points, shape = self._points(coordinates, columns)
+        for name in self.ranges.keys() - getattr(self.network, "periodic", ()):
+            if not self.region:
+                warn_outside(name, points[name], *self.ranges[name])
+        if self.region and len(outside := np.flatnonzero(~self.contains(**points))):
+            place = ", ".join(f"{name} = {points[name][outside[0]]:g}" for name in self.ranges)
+            warn(
+                f"{len(outside)} of the points, such as {place}, lie outside the domain, where no "
+                "equation was imposed: select the others with fit.contains"
             )
-        arrays = {name: as_numbers(name, coordinates[name]) for name in self.coordinates}
-        try:
-            grid = np.stack(np.broadcast_arrays(*arrays.values()), axis=-1)
-        except ValueError:
-            shapes = {name: array.shape for name, array in arrays.items()}
-            raise ValueError(f"the coordinates' shapes do not broadcast: {shapes}") from None
-        try:
-            wanted = {n: parse(n, self.coordinates, self.fields) for n in names or self.fields}
-        except ValueError as error:
-            raise ValueError(f"predict {error}") from None
-        periodic = getattr(self.network, "periodic", ())
-        for name in arrays.keys() - periodic:
-            warn_outside(name, arrays[name], *self.ranges[name])
-        rows = closure(row for _, row in wanted.values())
-        points = torch.from_numpy(grid.reshape(-1, len(arrays)))
-        jet = derivatives(self.network, points, rows).cpu().numpy()
-        return {n: jet[i, rows.index(r)].reshape(grid.shape[:-1]) for n, (i, r) in wanted.items()}
+        found = compute(self, named, points)
+        return {name: values.reshape(values.shape[:-1] + shape) for name, values in found.items()}
+
+    def contains(self, /, **coordinates: Any) -> np.ndarray:
+        """Whether each point lies in the domain or on its boundary; for `Points`, in their box."""
+        points, shape = self._points(coordinates, coordinates.keys())
+        for name in getattr(self.network, "periodic", ()):
+            low, high = self.ranges[name]
+            points[name] = low + (points[name] - low) % (high - low)
+        return contains(self.region, self.ranges, points).reshape(shape)
 
     def residuals(self, points: Counts = None, seed: int = 0) -> dict[str, float]:
         """The square root of each loss, on new points: a check that needs no exact solution.
@@ -125,11 +139,23 @@ class Fit:
         sizes = [parameter.numel() for parameter in trainable(self.network)]
         return {name: pool_flat(g, sizes) for name, (_, g) in self._measure(points, seed).items()}
 
-    def plot(self, /, *names: str, **fixed: Any) -> "Figure":
-        """Draw the fields; see `pinnlib.display.plot_fit`."""
+    def plot(self, /, *quantities: Quantity, **fixed: Any) -> "Figure":
+        """Draw the fields, or quantities as for `predict`; see `pinnlib.display.plot_fit`."""
         from pinnlib.display import plot_fit
 
-        return plot_fit(self, *names, **fixed)
+        return plot_fit(self, *quantities, **fixed)
+
+    def export(self, path: str | os.PathLike[str], /, *quantities: Quantity, **fixed: Any) -> None:
+        """Write the fields, and any quantities as for `predict`, on a mesh of the domain.
+
+        The extension chooses a format of meshio; ParaView reads ".vtu". Fix all but two or three
+        coordinates, as in ``t=0.5``. A quantity with two or three components becomes a vector.
+        """
+        named, fixed = split((*self.fields, *quantities), fixed)
+        if len(self.ranges.keys() - fixed) not in (2, 3) or fixed.keys() - self.ranges:
+            raise ValueError(f"export needs two or three of {self.coordinates} left free")
+        nodes, cells = self._mesh(fixed)
+        write_mesh(path, nodes, cells, compute(self, named, self._points(nodes | fixed)[0]))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit for `load`, with all that is needed to go on, but not the problem."""
@@ -156,6 +182,27 @@ class Fit:
         assign(self.network, theta[:size])
         found = self._problem().decode(theta[size:].cpu().double())  # so that `theta` undoes it
         self.unknowns = {name: value.item() for name, value in found.items()}
+
+    def _points(self, given: dict[str, Any], others: Any = ()) -> tuple[Columns, tuple[int, ...]]:
+        """The coordinates, and any of the `others`, as flat columns; and their common shape."""
+        if not {*self.coordinates} <= given.keys() <= {*self.coordinates, *others}:
+            raise ValueError(
+                f"predict needs {list(self.coordinates)}, not {list(given)}: give each by "
+                f"name, as in {self.coordinates[0]}=0.5"
+            )
+        arrays = {name: as_numbers(name, values) for name, values in given.items()}
+        try:
+            grids = np.broadcast_arrays(*arrays.values())
+        except ValueError:
+            shapes = {name: array.shape for name, array in arrays.items()}
+            raise ValueError(f"the coordinates' shapes do not broadcast: {shapes}") from None
+        return {name: g.flatten() for name, g in zip(arrays, grids, strict=True)}, grids[0].shape
+
+    def _mesh(self, fixed: dict[str, float]) -> Mesh:
+        cloud = given_points(self.problem, fixed)
+        if cloud:
+            return mesh_of_points(cloud, list(cloud))
+        return mesh_of_region(self.region, self.ranges, fixed)
 
     def _problem(self) -> Problem:
         if self.problem is None:
@@ -207,4 +254,4 @@ def first_fit(
     check_network(module, problem)
     first = problem.decode(problem.encode(start.unknowns if start else {}))
     unknowns = {name: value.item() for name, value in first.items()}
-    return Fit(module, *names, problem.ranges, unknowns, problem)
+    return Fit(module, *names, problem.ranges, unknowns, problem, region=region_of(problem))

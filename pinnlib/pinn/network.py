@@ -12,6 +12,7 @@ from pinnlib.checks import check_count
 from pinnlib.pinn.engine.taylor import Layers, MultiIndices
 from pinnlib.pinn.problem.domains import Ranges
 from pinnlib.pinn.problem.problem import Problem
+from pinnlib.pinn.problem.singular import Singularities, singular_jets
 from pinnlib.pinn.problem.spectrum import Frequencies
 
 Network = Sequence[int] | nn.Module | Callable[[], nn.Module]
@@ -23,8 +24,8 @@ class MLP(nn.Module):
 
     Each coordinate is standardised over its range; a periodic one enters as the cosine and sine
     of its phase. Each of a coordinate's angular `frequencies` adds a sine and a cosine, which are
-    called Fourier features. Weights start Xavier-normal with gain 5/3. Biases, and the weights of
-    the Fourier features, start at zero.
+    called Fourier features, and `corners` adds singular features. Weights start Xavier-normal with
+    gain 5/3. Biases, and the weights of both kinds of feature, start at zero.
     """
 
     def __init__(
@@ -35,15 +36,17 @@ class MLP(nn.Module):
         periodic: Sequence[str] = (),
         seed: int = 0,
         frequencies: Frequencies | None = None,
+        corners: Singularities | None = None,
     ) -> None:
         super().__init__()
         for width in widths:
             check_count("a hidden width", width)
         self.ranges, self.periodic, self.fields = dict(ranges), tuple(periodic), fields
         self.widths = tuple(map(int, widths))
-        self.frequencies = dict(frequencies or {})
+        self.frequencies, self.corners = dict(frequencies or {}), corners or []
         self.plain_inputs = len(ranges) + len(periodic)  # the Fourier features follow these
         inputs = self.plain_inputs + 2 * sum(map(len, self.frequencies.values()))
+        inputs += sum(len(corner["exponents"]) for corner in self.corners)
         generator = torch.Generator().manual_seed(int(seed))
         self.layers = nn.ModuleList()
         self.shapes = list(pairwise([inputs, *self.widths, fields]))
@@ -76,11 +79,12 @@ class MLP(nn.Module):
                 spread = (high - low) / math.sqrt(12)  # of a uniform distribution
                 plain.append(torch.stack([line.get(row, zero) for row in rows], -2) / spread)
             fourier += waves(x, frequencies, axis, rows)
-        return torch.stack(plain + fourier, dim=-3)
+        return torch.stack(plain + fourier + singular_jets(self.corners, points, rows), dim=-3)
 
     def resized(self, widths: Sequence[int], seed: int = 0) -> "MLP":
         """A new network with the same inputs and outputs, and these hidden widths."""
-        return MLP(self.ranges, widths, self.fields, self.periodic, seed, self.frequencies)
+        features = self.frequencies, self.corners
+        return MLP(self.ranges, widths, self.fields, self.periodic, seed, *features)
 
     def unflatten(self, theta: Tensor) -> Layers:
         """Weights and biases, as views of one row of parameters for each run."""
@@ -136,12 +140,14 @@ def frequencies_of(network: nn.Module) -> Frequencies:
     return network.frequencies if isinstance(network, MLP) else {}
 
 
-def with_features(network: nn.Module, frequencies: Frequencies, seed: int) -> MLP:
-    """A new `MLP` like this one, with Fourier features."""
+def with_features(
+    network: nn.Module, frequencies: Frequencies, seed: int, corners: Singularities | None = None
+) -> MLP:
+    """A new `MLP` like this one, with Fourier features and singular features."""
     if type(network) is not MLP:
         raise ValueError("Fourier features need hidden widths as network=, not a module")
     arguments = network.ranges, network.widths, network.fields, network.periodic
-    return MLP(*arguments, seed, frequencies).to(trainable(network)[0])
+    return MLP(*arguments, seed, frequencies, corners).to(trainable(network)[0])
 
 
 def build(network: Network, problem: Problem, seed: int) -> nn.Module:

@@ -11,13 +11,20 @@ def fit_on(place, function=lambda u, x: u - x, conditions=None, **options):
     return pl.train(problem, steps=2, points=8, network=(4,), record=1)
 
 
-def ring(count=400):
+def ring(count=2000):
     radius, angle = np.random.default_rng(0).uniform([0.5, 0], [1, 2 * np.pi], (count, 2)).T
     return {"x": radius * np.cos(angle), "y": radius * np.sin(angle)}
 
 
 def titles(figure):
     return [axes.get_title() for axes in figure.axes if axes.get_title()]
+
+
+def painted(figure, *points):
+    figure.canvas.draw()
+    pixels = np.asarray(figure.canvas.buffer_rgba())[::-1]
+    places = figure.axes[0].transData.transform(points).astype(int)
+    return [bool(pixels[j, i].min() < 255) for i, j in places]
 
 
 def test_each_field_gets_its_own_curve():
@@ -29,12 +36,23 @@ def test_each_field_gets_its_own_curve():
 
 def test_a_map_is_the_right_way_round_and_leaves_a_notch_blank():
     box = pl.Box(x=(0, 1), y=(0, 4))
-    fit = fit_on(box.at(x=(0, 0.5)) | box.at(y=(0, 2)))
+    fit = fit_on(box)
     axes = plot_fit(fit).axes[0]
     values = axes.collections[0].get_array()  # A row for each y.
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("x", "y")
     assert values[-1, 0] == pytest.approx(fit.predict(x=0, y=4)["u"], abs=1e-6)
-    assert values.mask[-1, -1] and values.mask.mean() == pytest.approx(0.25, abs=0.01)
+    notched = fit_on(box.at(x=(0, 0.5)) | box.at(y=(0, 2))).plot()
+    assert painted(notched, (0.25, 3), (0.75, 1), (0.75, 3)) == [True, True, False]
+
+
+def test_a_derived_quantity_fills_a_shape_but_not_its_hole():
+    plate = pl.Box(x=(-1, 1), y=(-1, 1)) - pl.Disc(x=0, y=0, radius=0.5)
+    figure = fit_on(plate).plot(position=lambda x, y: (x, 3 * y))
+    assert titles(figure) == ["position[0]", "position[1]"]
+    assert figure.axes[1].collections[0].get_clim() == pytest.approx((-3, 3))
+    assert painted(figure, (0, 0.55), (0, 0.45)) == [True, False]
+    x, values = fit_on(plate).plot(y=0).axes[0].lines[0].get_data()
+    assert np.isnan(values[abs(x) < 0.49]).all() and np.isfinite(values[abs(x) >= 0.5]).all()
 
 
 def test_further_coordinates_are_sliced_on_one_colour_scale():
@@ -43,11 +61,11 @@ def test_further_coordinates_are_sliced_on_one_colour_scale():
     assert len({axes.collections[0].get_clim() for axes in figure.axes[:3]}) == 1
 
 
-@pytest.mark.parametrize("time", [{}, {"t": np.linspace(0, 1, 400)}])
+@pytest.mark.parametrize("time", [{}, {"t": np.linspace(0, 1, 2000)}])
 def test_a_domain_of_points_keeps_its_hole(time):
     figure = plot_fit(fit_on(pl.Points(**ring(), **time)))
     assert len(titles(figure)) == (3 if time else 1)
-    assert np.hypot(*figure.axes[0].collections[0].get_offsets().T).min() >= 0.5
+    assert painted(figure, (0, 0), (0.3, 0), (0.75, 0), (0, -0.75)) == [False, False, True, True]
 
 
 @pytest.mark.parametrize("fixed", [{"z": 0}, {"x": 0, "t": 0}, {"t": 7}])

@@ -184,7 +184,7 @@ class Shape(Box):
     Shape(x=(0, 2), y=(0, 1), t=0)
     """
 
-    _shares: np.ndarray  # for each part: its fraction of the points, before normalisation,
+    shares: np.ndarray  # for each part: its measure, relative to a box around the shape,
     _rates: list[float]  # and the fraction of trial points that it accepts
     _on_boundary: bool
 
@@ -249,7 +249,7 @@ class Shape(Box):
     def draw(self, count: int, rng: np.random.Generator) -> Columns:
         """`count` uniform points; a part that is one point comes once."""
         _check_limit(count)
-        ends = count * self._shares.cumsum() / self._shares.sum() + rng.uniform(1e-6, 1 - 1e-6)
+        ends = count * self.shares.cumsum() / self.shares.sum() + rng.uniform(1e-6, 1 - 1e-6)
         shares, blocks = np.diff(ends.astype(int), prepend=0), []
         for (part, piece), share, rate in zip(self._pairs, shares, self._rates, strict=True):
             share = share if any(low < high for low, high in part.values()) else 1
@@ -269,7 +269,7 @@ class Shape(Box):
         trials = [(pair, *sample(self.tree, self.ranges, *pair, unit)[1:]) for pair in parts]
         trials = [trial for trial in trials if trial[2] > 0]
         shape: Any = super()._with([trial[0] for trial in trials], if_empty)
-        shape._shares = np.array([measure / self._unit(*pair) for pair, _, measure in trials])
+        shape.shares = np.array([measure / self._unit(*pair) for pair, _, measure in trials])
         shape._rates = [len(normals) / len(unit) for _, normals, _ in trials]
         shape._on_boundary = all(normals.any(1).all() for _, normals, _ in trials)
         return shape

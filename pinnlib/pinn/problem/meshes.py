@@ -1,4 +1,4 @@
-"""Reading a mesh as a shape, through meshio."""
+"""Reading a mesh as a shape, and writing values on a mesh, through meshio."""
 
 import contextlib
 import io
@@ -12,6 +12,7 @@ import numpy as np
 from pinnlib.checks import check_finite
 from pinnlib.pinn.problem.domains import Shape
 from pinnlib.pinn.problem.shapes import enclosed
+from pinnlib.pinn.problem.solids import Columns
 
 SIDES = {  # of each kind of cell, by the numbers of its corners; nodes of higher order are unused
     "triangle": "01 12 20",
@@ -100,6 +101,22 @@ def read_mesh(
                 members.setdefault(name, []).extend(map(set, node[block.data[cells]].tolist()))
     groups = {name: _contained(facets, each) for name, each in members.items()}
     return Shape(*enclosed(axes, points, facets, {n: g for n, g in groups.items() if g}, smooth))
+
+
+def write_mesh(
+    path: str | os.PathLike[str], nodes: Columns, cells: np.ndarray, values: Columns
+) -> None:
+    """Write triangles or tetrahedra. Positions and vectors get the three components of VTK."""
+
+    def padded(rows: np.ndarray) -> np.ndarray:
+        return np.vstack([rows, 0 * rows[0]]).T if rows.shape[:-1] == (2,) else rows.T
+
+    library, kind = meshio(), "triangle" if len(nodes) == 2 else "tetra"
+    data = {name: np.ascontiguousarray(padded(each)) for name, each in values.items()}
+    try:
+        library.Mesh(padded(np.array([*nodes.values()])), {kind: cells}, data).write(path)
+    except (library.ReadError, library.WriteError) as error:
+        raise ValueError(f"cannot write {path}: {error} Try the extension .vtu") from None
 
 
 def _cell_sets(mesh: Any) -> dict[str, list[np.ndarray]]:

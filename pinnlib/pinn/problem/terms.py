@@ -16,6 +16,15 @@ from pinnlib.pinn.problem.names import MultiIndex
 QUADRATURE_WEIGHT = "quadrature weight"  # a column of the points of an `Integral`
 
 
+def argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of a function's arguments that have no default."""
+    return tuple(
+        p.name if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) else f"*{p.name}"
+        for p in inspect.signature(function).parameters.values()
+        if p.default is p.empty
+    )
+
+
 class Term:
     """A function that must be zero at each point of a domain: an equation or a condition.
 
@@ -43,12 +52,7 @@ class Term:
         if points is not None:
             check_count("points", points)
         self.where, self.function, self.points = where, function, points
-        parameters = inspect.signature(function).parameters.values()
-        self.arguments = tuple(
-            p.name if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) else f"*{p.name}"
-            for p in parameters
-            if p.default is p.empty
-        )
+        self.arguments = argument_names(function)
 
     def bind(
         self, coordinates: Sequence[str], fields: Sequence[str], earlier: Sequence["BoundTerm"]

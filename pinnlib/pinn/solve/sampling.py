@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from pinnlib.pinn.engine.jacobian import Residuals
-from pinnlib.pinn.problem.domains import Box, Columns, Points
+from pinnlib.pinn.problem.domains import Box, Columns, Points, Shape
 from pinnlib.pinn.problem.terms import BoundTerm
+from pinnlib.pinn.solve.grading import draw_near_corners
 from pinnlib.pinn.solve.scaling import Scales
 from pinnlib.pinn.solve.state import Run, State
 from pinnlib.pinn.solve.validation_points import draw
@@ -38,11 +39,24 @@ def point_counts(run: Run, parameters: int) -> list[int]:
             per_parameter = settings.equation_points / equations**0.75
         else:
             faces = len(where.parts) / term.term.group if isinstance(where, Box) else 3
+            if isinstance(where, Shape):  # one part can be long, and many parts can be short
+                faces = min(max(faces, where.shares.sum() / term.term.group), 12)
             per_parameter = settings.face_points * faces / equations**0.5
         usual = term.term.points or max(settings.min_points, round(per_parameter * size))
         available = where.count if isinstance(where, Points) else sys.maxsize
         counts.append(int(min(asked or (available if term.observed else usual), available)))
     return counts
+
+
+def new_points(run: Run, term: BoundTerm, count: int, rng: np.random.Generator) -> Columns:
+    """Uniform points, and some more around each singular corner."""
+    where, corners = term.term.where, run.scaler.corners
+    wanted = min(int(run.settings.near_corners * count), count - 1)
+    if not (corners and wanted > 0 and isinstance(where, Box) and term.term.group == 1):
+        return draw(run.problem, term, count, rng)
+    near = draw_near_corners(run.problem, corners, where, wanted, rng)
+    uniform = draw(run.problem, term, count - length(near), rng)
+    return {name: np.append(column, near[name]) for name, column in uniform.items()}
 
 
 def resample(run: Run, state: State, scales: Scales) -> Sequence[Columns]:
@@ -51,11 +65,11 @@ def resample(run: Run, state: State, scales: Scales) -> Sequence[Columns]:
     rng = np.random.default_rng([run.seed, 3, state.step])
     wanted = list(zip(problem.terms, point_counts(run, len(theta)), strict=True))
     if state.objective is None or state.leverage is None:
-        return [draw(problem, term, count, rng) for term, count in wanted]
+        return [new_points(run, term, count, rng) for term, count in wanted]
     drawn = state.objective.residuals.drawn
     if not settings.resample:
         return drawn
-    pool = [draw(problem, term, settings.candidates * count, rng) for term, count in wanted]
+    pool = [new_points(run, term, settings.candidates * count, rng) for term, count in wanted]
     r = Residuals(problem, network, pool)(theta) * torch.cat(corner_weights(run, state, pool))
     old = score_points(run, drawn, state.leverage, scales.term_magnitude**0)
     new = score_points(run, pool, r.square(), scales.term_magnitude**-2)
@@ -80,9 +94,9 @@ def select(
     run: Run, term: BoundTerm, count: int, old: Scored, candidates: Scored, rng: np.random.Generator
 ) -> Columns:
     """The old points of highest score, candidates in proportion to their score, and new points."""
-    problem, settings = run.problem, run.settings
+    settings = run.settings
     if length(old[0]) == length(candidates[0]) or term.observed:  # there is nothing to choose from
-        return draw(problem, term, count, rng)
+        return new_points(run, term, count, rng)
     # The largest priorities are a sample without replacement, with probabilities as the scores.
     priority = candidates[1] / rng.exponential(size=len(candidates[1]))
     sources = (*old, settings.keep_by_leverage), (candidates[0], priority, settings.add_by_residual)
@@ -91,5 +105,5 @@ def select(
         best = np.argsort(-score, kind="stable")[: int(fraction * count)]
         rows = (group * best[:, None] + np.arange(group)).ravel()
         chosen.append({name: column[rows] for name, column in columns.items()})
-    chosen.append(draw(problem, term, count - sum(map(length, chosen)) // group, rng))
+    chosen.append(new_points(run, term, count - sum(map(length, chosen)) // group, rng))
     return {name: np.concatenate([each[name] for each in chosen]) for name in chosen[0]}

@@ -18,6 +18,7 @@ from pinnlib.pinn.problem.penalty import PENALTY
 from pinnlib.pinn.problem.problem import Positive, Problem
 from pinnlib.pinn.problem.terms import BoundTerm
 from pinnlib.pinn.problem.validation import amplitude
+from pinnlib.pinn.solve.grading import needs_box_taper, singular_taper
 from pinnlib.pinn.solve.settings import DEFAULTS, SolverSettings
 from pinnlib.pinn.solve.thin import variation_along_axes
 from pinnlib.pinn.solve.validation_points import draw_validation
@@ -58,6 +59,7 @@ class ResidualScaler:
     ) -> None:
         self.problem, self.settings, self.rows = problem, settings, rows_of(problem.terms)
         self.frequencies = frequencies_of(network)
+        self.corners = getattr(network, "corners", [])
         rng = np.random.default_rng([seed, 2])
         equation, condition = settings.validation_points
         counts = [
@@ -115,9 +117,14 @@ class ResidualScaler:
         return scales, Errors(*torch.stack(errors, 1).nan_to_num(math.inf, math.inf))
 
     def tapers(self, drawn: Sequence[Columns], least: float = 0) -> list[Tensor]:
-        """Each block's `corner_taper` on these points, but at least `least`."""
-        pairs, radius = zip(self.problem.terms, drawn, strict=True), self.settings.corner_radius
-        return self.by_block([corner_taper(self.problem, *p, radius).clip(least) for p in pairs])
+        """Each block's `corner_taper`, but at least `least`, times its `singular_taper`."""
+        problem, settings = self.problem, self.settings
+        radius = settings.corner_radius * needs_box_taper(problem, self.corners)
+        pairs = list(zip(problem.terms, drawn, strict=True))
+        tapers = [corner_taper(problem, *pair, radius).clip(least) for pair in pairs]
+        for taper, pair in zip(tapers, pairs, strict=True) if self.corners else ():
+            taper *= singular_taper(problem, self.corners, *pair, settings.singular_radius)
+        return self.by_block(tapers)
 
     def by_block(self, arrays: Sequence[np.ndarray]) -> list[Tensor]:
         """One array for each term, repeated for each of its blocks."""

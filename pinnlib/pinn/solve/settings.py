@@ -56,6 +56,7 @@ class SolverSettings:
     resample: bool = True  # choose new collocation points in each round
     keep_by_leverage: float = 0.55  # the fraction that is kept for its high leverage; off: 0
     add_by_residual: float = 0.15  # the fraction that is drawn where residuals are large; off: 0
+    near_corners: float = 0.4  # the fraction of new points that surround singular corners; off: 0
     candidates: int = 2  # candidates searched for large residuals, for each collocation point
 
     # Weighting. A pair holds the weight or rate for small errors, and that for large errors.
@@ -65,11 +66,13 @@ class SolverSettings:
     causal_fade_below: float = 1e-2  # the error below which that rate falls
     corner_radius: float = 0.3  # weights taper to a corner within this part of the box; off: 0
     corner_weight: float = 0.3  # the smallest such weight, unless the corner is singular
+    singular_radius: float = 0.03  # the radius of the taper at a singular corner; off: 0
     singular_above: float = 3e-3  # the residual above which that bound is lowered in proportion
     smoothing: float = 1  # a factor on the smoothness penalty of unknown fields; off: 0
 
     # The network.
     fourier_features: bool = True  # add inputs at the high frequencies that the terms contain
+    singular_features: bool = True  # add inputs that behave as the solution does at corners
     depth: int = 5  # hidden layers
     width_per_coordinate: int = 3  # the first width is this times (coordinates + 1), plus fields
     input_gain: float = 1.6  # a factor on the initial weights of the first layer

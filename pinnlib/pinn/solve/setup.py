@@ -10,6 +10,7 @@ from pinnlib.pinn.fit import Fit, first_fit
 from pinnlib.pinn.network import MLP, Network, flatten, with_features
 from pinnlib.pinn.problem.penalty import with_penalty
 from pinnlib.pinn.problem.problem import Counts, Problem
+from pinnlib.pinn.problem.singular import find_singularities
 from pinnlib.pinn.problem.spectrum import find_frequencies
 from pinnlib.pinn.solve import growth
 from pinnlib.pinn.solve.growth import Model
@@ -38,8 +39,10 @@ def begin(
     if not isinstance(settings, SolverSettings):
         raise ValueError(f"settings must be a SolverSettings, not {type(settings).__name__}")
     fit = first_fit(problem, network, start, widths=(1,), seed=seed, dtype=dtype, device=device)
-    if start is None and isinstance(network, Sequence | None) and settings.fourier_features:
-        fit.network = with_features(fit.network, find_frequencies(problem), seed)
+    if start is None and isinstance(network, Sequence | None):
+        waves = find_frequencies(problem) if settings.fourier_features else {}
+        corners = find_singularities(problem) if settings.singular_features else []
+        fit.network = with_features(fit.network, waves, seed, corners)
     problem = with_penalty(problem, 256 * len(problem.coordinates))
     scaler = ResidualScaler(problem, fit.network, fit.theta(), int(seed), settings)
     counts = None if points is None else problem.counts(points)

@@ -63,7 +63,8 @@ def normalised_time(problem: Problem, drawn: Sequence[Columns]) -> list[np.ndarr
     one_sided = []
     for name, ends in problem.ranges.items():
         start, end = (any(np.mean(c[name] == at) > 0.1 for c in drawn) for at in ends)
-        if start and not end and name not in problem.periodic:
+        in_space = any(name in getattr(term.term.where, "space", ()) for term in problem.terms)
+        if start and not end and name not in problem.periodic and not in_space:
             one_sided.append(name)
     names = [name for name in one_sided if name in ("t", "time")] or one_sided
     times = []

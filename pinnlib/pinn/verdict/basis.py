@@ -11,6 +11,8 @@ from torch import Tensor
 from pinnlib.pinn.problem.domains import Columns, Points
 from pinnlib.pinn.problem.names import MultiIndex
 from pinnlib.pinn.problem.problem import Problem
+from pinnlib.pinn.problem.singular import Singularities, singular_jets
+from pinnlib.pinn.problem.solids import stack
 from pinnlib.pinn.problem.spectrum import find_frequencies, natural_frequencies
 
 FUNCTIONS = 500  # for one field; n fields have sqrt(n) times as many in all
@@ -23,7 +25,7 @@ class Basis:
     `resonance` is the factor by which a free wave that is too short for them amplifies a residual.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, corners: Singularities | None = None) -> None:
         self.problem, dimension = problem, len(problem.coordinates)
         most = FUNCTIONS / math.sqrt(len(problem.fields))
         degree = max(p for p in range(MAX_DEGREE + 1) if math.comb(p + dimension, p) <= most)
@@ -39,6 +41,8 @@ class Basis:
         degrees: list[tuple[int, ...]] = [()]
         for _ in range(dimension):
             degrees = [(*p, n) for p in degrees for n in range(degree + 1 - sum(p))]
+        self.corners = corners or []  # their singular features come last, and count as not smooth
+        degrees += [degrees[-1] for corner in self.corners for _ in corner["exponents"]]
         self.degree, self.degrees = degree, torch.tensor(degrees)
 
     def __len__(self) -> int:
@@ -53,7 +57,12 @@ class Basis:
             return torch.tensor(self._along(name, columns[name], order))[:, self.degrees[:, axis]]
 
         axes = range(len(self.problem.coordinates))
-        return {row: math.prod(factor(a, row.count(a)) for a in axes) for row in rows}  # type: ignore[misc]
+        found: dict = {row: math.prod(factor(a, row.count(a)) for a in axes) for row in rows}
+        points = torch.tensor(stack(columns, self.problem.coordinates))
+        for j, jet in enumerate(singular_jets(self.corners, points, tuple(found)), start=1):
+            for values, column in zip(found.values(), jet, strict=True):
+                values[:, -j] = column
+        return found
 
     def frequency(self, row: MultiIndex) -> float:
         """The size of this derivative of a unit wave that is just too short for the basis."""

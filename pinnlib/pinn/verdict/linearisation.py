@@ -55,7 +55,8 @@ class Linearisation:
     def __init__(self, problem: Problem, fit: Fit, least_spread: Tensor, density: int = 1) -> None:
         problem = with_penalty(problem)
         self.least_spread = least_spread.tolist()  # of each field
-        self.problem, self.basis, self.rows = problem, Basis(problem), rows_of(problem.terms)
+        self.problem, self.rows = problem, rows_of(problem.terms)
+        self.basis = Basis(problem, getattr(fit.network, "corners", None))
         self.size = len(self.basis) * len(problem.fields) + len(problem.unknowns)
         count = max(2048 if len(problem.coordinates) == 1 else 1024, 3 * len(self.basis))
         samples = validation_samples(problem, fit, density * count)
