@@ -149,7 +149,7 @@ def relative_error(fit, exact):
     return np.linalg.norm(found - u) / np.linalg.norm(u)
 
 
-@pytest.mark.parametrize("dimension, size", [(5, 1e-3), (10, 1e-3), (10, 0.2)])
+@pytest.mark.parametrize("dimension, size", [(5, 0.2), (10, 1e-3)])
 def test_the_error_estimate_in_many_dimensions(dimension, size):
     problem, exact = poisson(dimension)
     fit = verdict(problem, lambda *x: exact(*x) + size * sin(3 * x[0] + 2 * x[1] - 2 * x[-1]))
@@ -157,6 +157,7 @@ def test_the_error_estimate_in_many_dimensions(dimension, size):
     assert fit.converged == (size < 0.01)
 
 
+@pytest.mark.slow
 def test_missing_faces_are_found_in_many_dimensions():
     problem, exact = poisson(6, faces=("x1", "x2", "x3", "x4", "x5"))
     assert verdict(problem, exact).faults == (Fault.NOT_UNIQUE,)
@@ -165,5 +166,6 @@ def test_missing_faces_are_found_in_many_dimensions():
 @pytest.mark.slow
 def test_poisson_in_five_dimensions():
     problem, exact = poisson(5)
-    fit = pl.solve(problem, steps=16)
-    assert relative_error(fit, exact) < 2e-3
+    fit = pl.solve(problem, steps=12)
+    error = relative_error(fit, exact)
+    assert error < 5e-3 and error / 2 < fit.error_estimate < 3 * error

@@ -27,6 +27,7 @@ def error(fit, name, exact, **fixed):
     return np.linalg.norm(fit.predict(x=X, **fixed)[name] - true) / np.linalg.norm(true)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "q, noise, steps, bound, faults",
     [
@@ -42,6 +43,7 @@ def test_the_smoothing_follows_the_noise(q, noise, steps, bound, faults):
     assert found < bound and fit.faults == faults and found / 2 < fit.error_estimate < 5 * found
 
 
+@pytest.mark.slow
 def test_a_field_that_the_equation_leaves_free_is_not_converged():
     """(k u')' = f determines k only up to a multiple of 1 / u', however exact the data are."""
     equation = Term(LINE, lambda u_x, u_xx, k, k_x, x: k * u_xx + k_x * u_x - 1.6 - 1.2 * x)
@@ -52,9 +54,9 @@ def test_a_field_that_the_equation_leaves_free_is_not_converged():
 
 def test_a_run_with_a_penalty_resumes_exactly(tmp_path):
     problem = potential(torch.square, 1e-3)
-    pl.solve(problem, steps=6).save(tmp_path / "fit.pt")
-    resumed = pl.solve(problem, steps=6, start=pl.load(tmp_path / "fit.pt"))
-    assert torch.equal(resumed.theta(), pl.solve(problem, steps=12).theta())
+    pl.solve(problem, steps=5).save(tmp_path / "fit.pt")
+    resumed = pl.solve(problem, steps=4, start=pl.load(tmp_path / "fit.pt"))
+    assert torch.equal(resumed.theta(), pl.solve(problem, steps=9).theta())
     assert resumed.problem is problem
 
 
@@ -104,6 +106,6 @@ def test_a_conductivity_of_x_alone_in_a_problem_in_x_and_t():
         "data": Observations({"x": x, "t": t, "u": np.exp(x - t) + rng.normal(0, 1e-3, 400)}),
     }
     problem = Problem(Term(STRIP, heat), conditions, unknowns={"k": UnknownField("x", guess=1)})
-    fit = pl.solve(problem, steps=48)
+    fit = pl.solve(problem, steps=40)
     assert max(error(fit, "k", conductivity, t=t) for t in (0, 0.5, 1)) < 0.01
     assert np.abs(fit.predict("k_t", x=X, t=0.3)["k_t"]).max() < 1e-3

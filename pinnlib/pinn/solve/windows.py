@@ -19,7 +19,7 @@ from pinnlib.pinn.verdict.accumulation import JOIN, Window
 
 def time_coordinate(problem: Problem) -> str | None:
     """The coordinate at whose start, and at no other value of which, a condition is given."""
-    if problem.unknowns or any(term.observed for term in problem.terms):
+    if problem.unknowns or problem.unknown_fields or any(term.observed for term in problem.terms):
         return None
     found = []
     for axis, (name, (low, _)) in enumerate(problem.ranges.items()):
