@@ -135,11 +135,6 @@ def assign(network: nn.Module, theta: Tensor) -> None:
         parameter.copy_(piece.view_as(parameter))
 
 
-def frequencies_of(network: nn.Module) -> Frequencies:
-    """The frequencies of an `MLP`'s Fourier features. Those of another module are not known."""
-    return network.frequencies if isinstance(network, MLP) else {}
-
-
 def with_features(
     network: nn.Module, frequencies: Frequencies, seed: int, corners: Singularities | None = None
 ) -> MLP:

@@ -9,8 +9,8 @@ import numpy as np
 from pinnlib.checks import check_count, check_positive
 from pinnlib.monitor import Callback
 from pinnlib.pinn.fit import Fit
-from pinnlib.pinn.network import frequencies_of
 from pinnlib.pinn.problem.problem import Counts, Problem
+from pinnlib.pinn.problem.spectrum import Fourier
 from pinnlib.pinn.units import Units, find_units
 
 Rate = float | Callable[[int], float] | None
@@ -34,6 +34,7 @@ class Plan:
     callback: Callback | None = None
     record: int = 100
     check: bool = True
+    fourier: Fourier = False
 
     def __post_init__(self) -> None:
         check_count("sets", self.sets)
@@ -78,8 +79,7 @@ class Plan:
             check_count("lbfgs", lbfgs, least=0)
             settings["end"] = max(step, settings["last"]) + int(lbfgs)
         settings["points"] = problem.counts(settings.get("points"))
-        fourier = settings.pop("fourier", False)
-        units = find_units(problem, frequencies_of(start.network) if start else fourier)
+        units = find_units(problem)
         if safeguards:
             safe = {"scale": True, "warm_up": settings["last"] // 4, "betas": (0.99, 0.99)}
             settings = safe | settings

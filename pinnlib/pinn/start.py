@@ -19,6 +19,7 @@ from pinnlib.pinn.network import MLP, Network, with_features
 from pinnlib.pinn.optimisers import State
 from pinnlib.pinn.plan import Plan
 from pinnlib.pinn.problem.problem import Problem
+from pinnlib.pinn.problem.spectrum import find_frequencies
 from pinnlib.pinn.run import Run
 from pinnlib.pinn.units import scale_output
 from pinnlib.pinn.verdict.assess import give_verdict
@@ -43,8 +44,8 @@ def start_run(
     fit = first_fit(
         problem, network, start, widths=(50,) * 3, seed=seed, dtype=dtype, device=device
     )
-    if plan.units.frequencies and not start:
-        fit.network = with_features(fit.network, plan.units.frequencies, seed)
+    if not start and (frequencies := find_frequencies(problem, plan.fourier)):
+        fit.network = with_features(fit.network, frequencies, seed)
     for name, ends in problem.ranges.items():
         if torch.finfo(dtype).eps * np.abs(ends).max() > 1e-3 * np.ptp(ends):
             raise ValueError(

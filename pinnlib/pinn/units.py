@@ -14,7 +14,6 @@ from pinnlib.pinn.engine.losses import Magnitudes
 from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.network import MLP, flatten
 from pinnlib.pinn.problem.problem import Positive, Problem
-from pinnlib.pinn.problem.spectrum import Fourier, Frequencies, find_frequencies
 from pinnlib.pinn.problem.validation import dummy_arguments
 from pinnlib.pinn.solve.growth import Model
 from pinnlib.pinn.solve.scaling import ResidualScaler, Scales
@@ -32,16 +31,14 @@ class Units(NamedTuple):
     unknowns: Tensor  # the scale of what is trained for each unknown
     magnitudes: Magnitudes
     are_order_one: bool  # whether the problem is nondimensional as it stands
-    frequencies: Frequencies  # of the Fourier features, which decide the size of derivatives
     dtype: torch.dtype  # a precision that resolves the coordinates and the fields
 
 
-def find_units(problem: Problem, fourier: Fourier = False) -> Units:
+def find_units(problem: Problem) -> Units:
     """The scales of a problem, from its terms evaluated for constant fields."""
     trials = (value for term in problem.terms for value in dummy_arguments(term, 2).values())
     dtype = torch.float32 if any(v.dtype == torch.float32 for v in trials) else torch.float64
-    waves = find_frequencies(problem, fourier)
-    network = MLP(problem.ranges, (), len(problem.fields), problem.periodic, 0, waves).to(dtype)
+    network = MLP(problem.ranges, (), len(problem.fields), problem.periodic).to(dtype)
     guesses = problem.encode({}).to(dtype)
     theta = torch.cat([flatten(network), guesses])
     scaler = ResidualScaler(problem, network, theta, 0, SolverSettings(thin_below=0))
@@ -63,7 +60,7 @@ def find_units(problem: Problem, fourier: Fourier = False) -> Units:
     ]
     order_one = all(low <= size <= high for sizes, low, high in bands for size in sizes)
     precision = torch.float32 if order_one else dtype
-    return Units(scaler.level, scaler.spread, unknowns, magnitudes, order_one, waves, precision)
+    return Units(scaler.level, scaler.spread, unknowns, magnitudes, order_one, precision)
 
 
 @torch.no_grad()

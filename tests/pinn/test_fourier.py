@@ -93,6 +93,7 @@ def test_observations_give_frequencies_but_their_noise_does_not(size, expected):
     assert found == pytest.approx(expected, abs=0.1)
 
 
+@pytest.mark.slow
 def test_solve_finds_both_scales_and_resumes_from_a_file(tmp_path):
     fit = pl.solve(TWO_SCALES, steps=40)
     assert fit.converged and error(fit, two_scales) < 1e-3
@@ -114,6 +115,13 @@ def test_solve_fits_135_periods_only_with_the_features():
         < 0.9
         < error(off, lambda x: cos(270 * pi * x))
     )
+
+
+def test_a_small_ripple_on_a_source_does_no_harm():
+    fit = pl.solve(
+        Problem(Term(LINE, lambda u_xx, x: u_xx + 2 + sin(800 * x) / 100), ENDS), steps=16
+    )
+    assert fit.network.frequencies and error(fit, lambda x: x * (1 - x)) < 1e-4
 
 
 def test_the_verdict_holds_a_short_free_wave():

@@ -14,7 +14,7 @@ from pinnlib.pinn.problem.problem import Problem
 from pinnlib.pinn.problem.terms import BoundTerm
 from pinnlib.pinn.problem.validation import dummy_arguments
 
-Frequencies = dict[str, tuple[float, ...]]  # angular, by coordinate; the dominant one comes first
+Frequencies = dict[str, tuple[float, ...]]  # angular, by coordinate
 Fourier = bool | Mapping[str, float | Sequence[float]]
 SAMPLES = 4096  # on each line through the domain
 LOWEST = 3.5  # periods in the domain: a tanh network needs no help with fewer

@@ -12,7 +12,7 @@ from pinnlib.pinn.engine.derivatives import derivatives
 from pinnlib.pinn.engine.jacobian import Block, Residuals
 from pinnlib.pinn.engine.residuals import rows_of
 from pinnlib.pinn.engine.taylor import MultiIndices
-from pinnlib.pinn.network import assign, frequencies_of
+from pinnlib.pinn.network import assign
 from pinnlib.pinn.problem.domains import Box, Columns
 from pinnlib.pinn.problem.penalty import PENALTY
 from pinnlib.pinn.problem.problem import Positive, Problem
@@ -58,7 +58,6 @@ class ResidualScaler:
         settings: SolverSettings = DEFAULTS,
     ) -> None:
         self.problem, self.settings, self.rows = problem, settings, rows_of(problem.terms)
-        self.frequencies = frequencies_of(network)
         self.corners = getattr(network, "corners", [])
         rng = np.random.default_rng([seed, 2])
         equation, condition = settings.validation_points
@@ -85,7 +84,7 @@ class ResidualScaler:
         found = variation_along_axes(problem, blocks, [*map(self._summands, blocks)], self.drawn)
         self.variation = np.where(found < settings.thin_below, found, 1)
         self.spread = self._first_spread(blocks)
-        smooth = self.spread[:, None] * self.smooth_derivatives(self.rows) * self._faster(self.rows)
+        smooth = self.spread[:, None] * self.smooth_derivatives(self.rows)
         self.first_scales = self._scales(blocks, smooth, theta)
 
     def measure(self, network: nn.Module, theta: Tensor, step: int) -> tuple[Scales, Errors]:
@@ -160,15 +159,7 @@ class ResidualScaler:
     def _summands(self, block: Block) -> Tensor:
         """The parts of `_response`, by field and derivative."""
         slopes = block.by_jet.nan_to_num(0, 0, 0).abs().mean(-1)
-        return slopes * self.smooth_derivatives(block.rows) * self._faster(block.rows)
-
-    def _faster(self, rows: MultiIndices) -> Tensor:
-        """How much larger each derivative is for a wave of the dominant Fourier features."""
-        ratios = [
-            max(1, self.frequencies.get(name, [0])[0] * (high - low) / math.pi)
-            for name, (low, high) in self.problem.ranges.items()
-        ]
-        return self.level.new_tensor([math.prod(ratios[axis] for axis in row) for row in rows])
+        return slopes * self.smooth_derivatives(block.rows)
 
     def _response(self, block: Block) -> Tensor:
         """How much a smooth change of one unit in each field would change this block."""
