@@ -28,6 +28,7 @@ parts:
       - file: book/part3/15-physics-for-labels
       - file: book/part3/16-your-own-problem
       - file: book/part3/17-other-weighting
+      - file: book/part3/18-failure-modes
       - file: book/conclusion
   - caption: Course
     chapters:
