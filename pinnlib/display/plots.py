@@ -39,7 +39,8 @@ def plot_fit(fit: Fit, /, *quantities: Quantity, **fixed: Any) -> Figure:
     slices = [{name: float(np.mean(fit.ranges[name])) for name in rest} | fixed]
     if rest:
         low, high = fit.ranges[rest[-1]]
-        slices = [slices[0] | {rest[-1]: value} for value in np.linspace(low, high, 3)]
+        inset = (high - low) / 4 * (bool(fit.region) and rest[-1] != "t")  # a ball ends in a point
+        slices = [slices[0] | {rest[-1]: v} for v in np.linspace(low + inset, high - inset, 3)]
     named = named or {name: name for name in fit.fields}
     samples = [_slice_points(fit, shown, at) for at in slices]
     found = [

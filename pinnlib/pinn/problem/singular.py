@@ -79,15 +79,18 @@ def features(corner: Corner, fields: int) -> Iterator[tuple[float, np.ndarray, n
     coefficients = [v for edge in corner.conditions for each in edge for v in each.values()]
     if shifts is None or not np.isfinite(coefficients).all():
         return
-    wedge, seen = Wedge(corner, shifts), np.zeros((3 * ANGLES, 0))
+    wedge, earlier = Wedge(corner, shifts), []
     for a, series in wedge.solutions():
         for f, phase in itertools.product(range(fields), (1, 1j)):
-            c, radii = phase * series[:, f], np.array([[0.1], [0.3], [1]])
-            values = (radii ** (a - shifts[f]) @ c @ wedge.waves).real.ravel()
-            new = values - seen @ (seen.T @ values)
-            if np.linalg.norm(new) > 0.02:
-                seen = np.column_stack([seen, new / np.linalg.norm(new)])
-                yield a.real.mean(), a - shifts[f], c / np.linalg.norm(values)
+            own, c = a - shifts[f], phase * series[:, f]
+            on_arcs = np.array([[0.1], [0.3], [1]]) ** own
+            values = (on_arcs @ c @ wedge.waves).real.ravel()
+            for exponents, other, unit in earlier:  # Gram-Schmidt among those of one exponent
+                if abs(exponents - own).max() < 1e-4:
+                    c, values = c - (values @ unit) * other, values - (values @ unit) * unit
+            if (size := np.linalg.norm(values)) > 3e-3:
+                earlier.append((own, c / size, values / size))
+                yield a.real.mean(), own, c / size
 
 
 class Wedge:
@@ -136,7 +139,7 @@ class Wedge:
             a, v = guess + 1 / (inverse or 1e-9), v / (np.linalg.norm(v) or 1)
             # Below this range the energy is infinite, and above it the function is smooth enough.
             singular = -0.9 < a.real - order / 2 < 0.5 and abs(a - round(a.real)) > 0.03
-            if singular and abs(a.imag) < 1 and np.linalg.norm(self.matrix(a) @ v) < 3e-2:
+            if singular and -1e-3 < a.imag < 1 and np.linalg.norm(self.matrix(a) @ v) < 3e-2:
                 yield np.array([a, a]), np.array([v.reshape(fields, -1) @ self.basis] * 2) / 2
         for k in set(self.orders[fields:][self.data != 0].tolist()):
             data = np.append(np.zeros(fields * ANGLES), self.data * (self.orders[fields:] == k))
@@ -145,6 +148,9 @@ class Wedge:
                 np.linalg.lstsq(self.matrix(a), data / abs(data).max(), rcond=None)[0] for a in pair
             ]
             series = np.reshape(v, (2, fields, -1)) @ self.basis / 2
+            if k == 0:  # a jump on a large offset, as in kelvin, would be a small part of a feature
+                constant = (series @ self.waves).mean((0, 2)) * ANGLES**0.5
+                series[..., K[-1]] -= constant * np.equal(self.shifts, 0)
             own = (pair[:, None] - self.shifts)[..., None]
             higher = differentiate(own, series, (0,) * (k + 1)).sum(0) @ self.waves
             if np.linalg.norm(higher) > 2e-3:  # or else the solution is a polynomial

@@ -27,6 +27,8 @@ def residual_weights(run: Run, state: State, drawn: Sequence[Columns], scales: S
     settings, scaler, error = run.settings, run.scaler, state.history.worst_typical
     causal_rate = faded(settings.causal_rate, error / settings.causal_fade_below)
     condition_weight = faded(settings.condition_weight, error / settings.condition_fade_below)
+    if scaler.corners:  # a boundary residual there is an error in the load, which bending amplifies
+        condition_weight = settings.condition_weight[1]
     times = scaler.by_block(normalised_time(run.problem, drawn))
     tapers = corner_weights(run, state, drawn)
     weights = []
