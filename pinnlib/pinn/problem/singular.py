@@ -79,7 +79,8 @@ def features(corner: Corner, fields: int) -> Iterator[tuple[float, np.ndarray, n
     coefficients = [v for edge in corner.conditions for each in edge for v in each.values()]
     if shifts is None or not np.isfinite(coefficients).all():
         return
-    wedge, earlier = Wedge(corner, shifts), []
+    wedge = Wedge(corner, shifts)
+    earlier: list[tuple[np.ndarray, ...]] = []
     for a, series in wedge.solutions():
         for f, phase in itertools.product(range(fields), (1, 1j)):
             own, c = a - shifts[f], phase * series[:, f]
