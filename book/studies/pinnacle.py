@@ -39,6 +39,12 @@ NAMES = {
     "Poisson inverse": "poisson_inverse",
     "Kuramoto-Sivashinsky": "kuramoto_sivashinsky",
 }
+# Small regions in which a case is hard: near the square's corners, the lid's ends, and the outlet.
+HARD_REGIONS = {
+    "Poisson2d-CG": lambda x, y: np.hypot(1 - abs(x), 1 - abs(y)) < 0.1,
+    "NS2d-C": lambda x, y: np.hypot(0.5 - abs(x - 0.5), 1 - y) < 0.05,
+    "NS2d-CG": lambda x, y: x > 3.9,
+}
 
 
 @functools.cache
@@ -60,6 +66,16 @@ def relative_error(found, true):
     return float(np.linalg.norm(errors) / np.linalg.norm([*true.values()]))
 
 
+def localisation(case, fit):
+    """The fractions of the domain and of the squared error that lie in the case's hard region."""
+    if case not in HARD_REGIONS:
+        return {}
+    points, true = test_set(case)
+    found, region = fit.predict(**points), HARD_REGIONS[case](**points)
+    squares = sum((found[name] - values) ** 2 for name, values in true.items())
+    return {"region_area": region.mean(), "region_error": squares[region].sum() / squares.sum()}
+
+
 def job(case, seed):
     torch.set_num_threads(1)
     problem, (points, true) = getattr(problems, NAMES[case])(seed), test_set(case)
@@ -78,7 +94,8 @@ def job(case, seed):
     row["error"] = relative_error(fit.predict(**points), true)
     row["error_halfway"] = relative_error(halfway.predict(**points), true)
     faults = " ".join(fault.name for fault in fit.faults)
-    return [row | {"converged": fit.converged, "faults": faults, "estimate": fit.error_estimate}]
+    row |= {"converged": fit.converged, "faults": faults, "estimate": fit.error_estimate}
+    return [row | localisation(case, fit)]
 
 
 def refinement(case):
