@@ -1,19 +1,18 @@
 """Long, stiff and badly scaled problems, each with a reference solution.
 
 A name maps to a problem and to a function of the coordinates that gives the true fields.
+`PROBLEMS` were used to develop time marching. `RELATIVES` were first run after that.
 """
 
 # ruff: noqa: E501
-# The table has one problem on each line.
-
-from functools import cache
+# The tables have one problem on each line.
 
 import numpy as np
 import torch
-from scipy.integrate import solve_ivp
+from scipy.special import ellipj
 from torch import cos, exp, pi, sin
+from verdict_problems import DESIGN, HARD, HELD_OUT, initial, system
 
-from book.studies.verdict_problems import DESIGN, HARD, HELD_OUT, initial, system
 from pinnlib import Box, Problem, Term
 
 
@@ -56,29 +55,36 @@ def copper_sheet():
     return problem, lambda x, t: 293 + 80 * exp(-2 * h * t / (capacity * 1e-3))
 
 
-def kuramoto_sivashinsky():
-    """The chaotic case of PINNacle, to t = 0.5. The reference is a Fourier spectral solution."""
-    box, a, b, c = Box(x=(0, 2 * pi), t=(0, 0.5)), 100 / 16, 100 / 16**2, 100 / 16**4
-    nodes, k = np.arange(256) * 2 * pi / 256, np.arange(129)
+def swing(t):
+    return torch.tensor(2 * np.arcsin(0.9 * ellipj(t.numpy(), 0.81)[0]))
 
-    def slopes(t, u):
-        linear = (b * k**2 - c * k**4) * np.fft.rfft(u)
-        return np.fft.irfft(linear - 0.5j * a * k * np.fft.rfft(u * u))
 
-    @cache
-    def reference():
-        first = np.cos(nodes) * (1 + np.sin(nodes))
-        return solve_ivp(slopes, (0, 0.5), first, "BDF", dense_output=True, rtol=1e-9, atol=1e-11)
+def doses(t):
+    since = (t[:, None] - torch.arange(1, 48, 8)).clamp(min=0)
+    return 250 * (exp(-0.2 * (since - 0.1).clamp(min=0)) - exp(-0.2 * since)).sum(1)
 
-    def exact(x, t):
-        modes = np.fft.rfft(reference().sol(t.numpy()).T) * np.where(k, 2, 1) / 256
-        return torch.tensor((modes * np.exp(1j * k * x.numpy()[:, None])).real.sum(1))
 
-    equation = Term(
-        box, lambda u, u_t, u_x, u_xx, u_xxxx: u_t + a * u * u_x + b * u_xx + c * u_xxxx
-    )
-    start = Term(box.at(t=0), lambda u, x: u - cos(x) * (1 + sin(x)))
-    return Problem(equation, {"ic": start}, periodic="x"), exact
+def heated_plate():
+    """Steel of 2 mm receives 2 kW/m^2 on one face for half an hour, and the other is in air."""
+    box, k, capacity, h = Box(x=(0, 2e-3), t=(0, 1800)), 45, 3.8e6, 15
+    conditions = {
+        "heater": Term(box.at(x=0), lambda u_x: k * u_x + 2000),
+        "air": Term(box.at(x=2e-3), lambda u, u_x: k * u_x + h * (u - 20)),
+        "ic": Term(box.at(t=0), lambda u: u - 20),
+    }
+    problem = Problem(Term(box, lambda u_t, u_xx: capacity * u_t - k * u_xx), conditions)
+    return problem, lambda x, t: 20 + 2000 / h * (1 - exp(-h * t / (capacity * 2e-3)))
+
+
+def growing_mode():
+    """A reaction-diffusion equation whose solution grows by a factor of 8,000."""
+    box = Box(x=(0, pi), t=(0, 9))
+    conditions = {
+        "bc": Term(box.faces("x"), lambda u: u),
+        "ic": Term(box.at(t=0), lambda u, x: u - sin(x)),
+    }
+    problem = Problem(Term(box, lambda u, u_t, u_xx: u_t - u_xx - 2 * u), conditions)
+    return problem, lambda x, t: exp(t) * sin(x)
 
 
 # fmt: off
@@ -94,7 +100,17 @@ PROBLEMS = {
     "unstable": DESIGN["unstable"][1:],
     "two layers": two_layers(),
     "copper sheet": copper_sheet(),
-    "Kuramoto-Sivashinsky": kuramoto_sivashinsky(),
+}
+
+RELATIVES = {
+    "predator and prey": system(HARD, 60, lambda t, y: [y[0] * (1.1 - 0.4 * y[1]), y[1] * (0.1 * y[0] - 0.4)], [10, 10])[1:],
+    "Lorenz": system(HARD, 15, lambda t, y: [10 * (y[1] - y[0]), y[0] * (28 - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2]], [1, 1, 1])[1:],
+    "Brusselator": system(HARD, 30, lambda t, y: [1 + y[0] ** 2 * y[1] - 4 * y[0], 3 * y[0] - y[0] ** 2 * y[1]], [1.5, 3])[1:],
+    "pendulum": initial(HARD, 200, lambda u, u_tt: u_tt + sin(u), swing, lambda u, u_t: (u, u_t - 1.8))[1:],
+    "repeated doses": initial(HARD, 48, lambda u, u_t, t: u_t + 0.2 * u - 50 * (t % 8 > 1) * (t % 8 < 1.1), doses)[1:],
+    "smooth pulse": initial(HARD, 100, lambda u_t, t: u_t - 100 * exp(-((t - 37) / 0.01) ** 2), lambda t: 1 + pi**0.5 / 2 * (1 + torch.erf((t - 37) / 0.01)))[1:],
+    "heated plate": heated_plate(),
+    "growing mode": growing_mode(),
 }
 # fmt: on
 

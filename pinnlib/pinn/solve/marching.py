@@ -48,16 +48,16 @@ class March:
             count = math.ceil((stop - start) / self.length - 0.2)  # equal windows up to `stop`
             end = stop if count <= 1 else start + (stop - start) / count
             window, factor = self.attempt(end)
-            if window and window.is_unique and window.local_error < settings.window_error:
+            if window and window.is_within(settings.window_error):
                 self.windows.append(window)
                 self.length = (end - start) * (min(factor, 1) if self.failures else factor)
                 self.failures, self.unfinished = 0, None
             elif self.status is Status.RUNNING:
                 # In a very short window, a missing boundary condition would have no visible effect.
-                is_free = window and not window.is_unique and len(self.fit.coordinates) > 1
-                hopeless = is_free and self.failures and not self.windows
+                in_space = len(self.fit.coordinates) > 1 and self.failures and not self.windows
+                hopeless = window and (window.lacks_conditions or window.is_free and in_space)
                 self.failures, self.unfinished = self.failures + 1, None
-                self.length = (end - start) / 2 ** (self.failures + (not self.windows))
+                self.length = (end - start) / 2**self.failures / (1.5 if self.windows else 2)
                 if hopeless or self.failures >= settings.window_attempts:
                     self.status = Status.STALLED
             if self.length < 1e-9 * (start - self.times[0]) + 1e-13 * abs(start):
@@ -153,7 +153,7 @@ class March:
             run, _, first = self.begin(end, None)
             network = copy.deepcopy(fit.network.get_submodule(f"pieces.{k}")).to(first.theta())
             window = self.check(run, replace(first, network=network))
-            if not (window.is_unique and window.local_error < 2 * error):
+            if not window.is_within(2 * error):
                 return
             self.windows.append(window)
         self.length = saved["length"]

@@ -138,5 +138,5 @@ def window_continues(
 
     if min(residuals) > settings.window_error:
         steps = settings.steps_per_round * (len(residuals) - 1)
-        return steps < 1.5 * settings.window_steps or falls_fast(6)
+        return steps < 1.5 * settings.window_steps or falls_fast(5)
     return falls_fast(3) or residuals[-1] > aim and has_time

@@ -102,7 +102,7 @@ class SolverSettings:
     # Time marching, for initial-value problems.
     trial_steps: int = 96  # on the whole interval, before its error is first estimated; off: 0
     march_above: float = 0.1  # the estimate above which it is then divided into windows
-    window_steps: int = 32  # a window's length is adapted so that it takes so many steps
+    window_steps: int = 24  # a window's length is adapted so that it takes so many steps
     window_error: float = 1e-3  # to reach this residual; it is rejected above this error
     window_aim: float = 1e-6  # the residual to which it is then trained, if the budget allows
     window_attempts: int = 8  # the most windows that are rejected in a row

@@ -125,6 +125,12 @@ def solve(
         if not march.windows:
             return None if fit.status is Status.STALLED else judged(fit)
         give_marching_verdict(fit, march.windows, time, max(MAX_ERROR, tolerance))
+        if (
+            not fit.converged
+            and not resumed
+            and (before := judged(ended(first, fit.status))).converged
+        ):
+            return before
         return fit
 
     with recoverable(lambda: ended(latest, Status.INTERRUPTED)):
@@ -148,10 +154,13 @@ def solve(
 
 
 def fails_trial(fit: Fit, run: Run, tolerance: float) -> bool:
-    """Whether one network is far from the solution after the trial, or not converged later."""
+    """Whether one network is far from the solution after the trial, or not converged later.
+
+    The windows of an ordinary differential equation are cheap, so they also replace a slow run.
+    """
     trials, fit = fit.records[-1]["step"] / run.settings.trial_steps, copy.copy(fit)
     if trials not in (1, 4):
-        return False
+        return trials == 2 and len(fit.coordinates) == 1
     give_verdict(fit, run.scaler.spread, tolerance, quiet=True)
     is_far = fit.error_estimate > run.settings.march_above or Fault.MISSED_SOURCE in fit.faults
     return not fit.converged and Fault.TRIVIAL not in fit.faults and (is_far or trials > 1)

@@ -24,7 +24,8 @@ class Window(NamedTuple):
     network: MLP
     start: float
     end: float
-    is_unique: bool
+    is_free: bool  # whether a field can change with almost no change in any residual
+    lacks_conditions: bool
     local_error: float  # relative to the spread, if the initial conditions were exact
     moments: Tensor  # the field's mean and mean square, and the mean square of its error
     unresolved: Tensor  # the part of all errors so far that the basis could not follow
@@ -32,6 +33,10 @@ class Window(NamedTuple):
     basis: Basis
     shift: Tensor  # coefficients of the correction with which the next window starts
     remainder: Tensor  # and of the error that the next window inherits all the same
+
+    def is_within(self, limit: float) -> bool:
+        """Whether the window's problem has one solution, and its local error is below a limit."""
+        return not self.is_free and not self.lacks_conditions and self.local_error < limit
 
 
 @torch.no_grad()
@@ -69,9 +74,9 @@ def check_window(fit: Fit, time: str, previous: Window | None, least_spread: Ten
         unresolved, spread = unresolved.hypot(previous.unresolved), spread.maximum(previous.spread)
     moments = torch.stack([mean, size**2, resolved(total) ** 2 + unresolved**2], 1)
     is_free = (local.amplification > MAX_AMPLIFICATION[min(len(fit.coordinates), 4)]).any()
-    is_unique = not is_free and not axes_without_enough_conditions(linear)
+    faults = bool(is_free), bool(axes_without_enough_conditions(linear))
     shift, remainder = (c.view(len(size), -1) for c in (shift, total.correction - shift))
-    estimates = is_unique, error, moments, unresolved, spread, linear.basis, shift, remainder
+    estimates = *faults, error, moments, unresolved, spread, linear.basis, shift, remainder
     start, end = fit.ranges[time]
     return Window(fit.network, start, end, *estimates)
 
