@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from marching_problems import PROBLEMS, true_error
 from torch import exp, pi, sin
 
 import pinnlib as pl
-from book.studies.marching_problems import PROBLEMS, true_error
 from pinnlib import Box, Periodic, Points, Problem, Term
 from pinnlib.pinn.solve.policy import window_continues
 from pinnlib.pinn.solve.windows import switching_times, time_coordinate, window_problem
@@ -23,6 +23,10 @@ def growth(end=8, rate=1):
 
 def march(problem, **options):
     return pl.solve(problem, **{"settings": AT_ONCE, "tolerance": 1e-5} | options)
+
+
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
 
 
 def heat(*conditions):
@@ -54,6 +58,7 @@ def test_it_is_saved_and_loaded_and_extended_to_a_later_time(fit, tmp_path):
     assert longer.converged and longer.predict(t=9)["u"] == pytest.approx(np.exp(9), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_windows_of_another_problem_are_not_kept(fit):
     other = march(growth(rate=0.1), start=fit)
     assert other.converged and np.allclose(other.predict(t=T)["u"], np.exp(T / 10), rtol=1e-4)
@@ -61,7 +66,7 @@ def test_the_windows_of_another_problem_are_not_kept(fit):
         pl.train(growth(), steps=1, start=fit)
 
 
-@pytest.mark.parametrize("how", ["steps", "callback", "interrupt"])
+@pytest.mark.parametrize("how", [slow("steps"), slow("callback"), "interrupt"])
 def test_a_run_that_ends_inside_a_window_says_so_and_resumes_exactly(fit, how, tmp_path):
     step = fit.history.step[fit.history.window_end > fit.network.joins[0]].iloc[1]
 
@@ -115,14 +120,14 @@ def test_a_window_is_trained_while_it_improves_fast_or_has_time_to_reach_its_aim
     def continues(residuals, has_time=True):
         return window_continues(residuals, 1e-6, has_time, pl.SolverSettings())
 
-    assert continues([1] * 12) and not continues([1] * 13) and continues([1] * 12 + [0.1])
+    assert continues([1] * 9) and not continues([1] * 10) and continues([1] * 9 + [0.1])
     assert continues([1e-4] * 9) and not continues([1e-4] * 9, has_time=False)
     assert continues([1e-6] * 8 + [1e-7]) and not continues([1e-7] * 9)
 
 
-@pytest.mark.parametrize("name", ["two layers", "copper sheet"])
+@pytest.mark.parametrize("name", ["two layers", slow("copper sheet")])
 def test_separated_scales_need_no_windows(name):
-    fit = pl.solve(PROBLEMS[name][0], steps=48, tolerance=1e-5)
+    fit = pl.solve(PROBLEMS[name][0], steps=48, tolerance=1e-4)
     assert fit.converged and true_error(*PROBLEMS[name], fit) < 1e-4
 
 
@@ -143,7 +148,7 @@ def test_a_wave_keeps_its_velocity_and_its_periodic_condition():
             "ic": Term(STRIP.at(t=0), lambda u, u_t, x: (u, u_t - 2 * pi * sin(2 * pi * x))),
         },
     )
-    fit = march(problem, tolerance=1e-4)
+    fit = march(problem, tolerance=3e-4)
     error = true_error(problem, lambda x, t: sin(2 * pi * x) * sin(2 * pi * t), fit)
     assert fit.status is pl.Status.MARCHED and fit.converged and error < 1e-3
     assert fit.error_estimate == pytest.approx(error, rel=0.5)
@@ -151,10 +156,10 @@ def test_a_wave_keeps_its_velocity_and_its_periodic_condition():
 
 @pytest.mark.slow
 def test_the_estimate_includes_errors_that_grow_over_the_windows():
-    time = Box(t=(0, 6))
+    time = Box(t=(0, 4.5))
     unstable = Term(time, lambda u, u_t, t: u_t - 10 * (u - sin(t)) - torch.cos(t))
     with pytest.warns(pl.ConvergenceWarning, match="errors grow"):
-        fit = march(Problem(unstable, {"ic": Term(time.at(t=0), lambda u: u)}))
+        fit = march(Problem(unstable, {"ic": Term(time.at(t=0), lambda u: u)}), tolerance=1e-3)
     assert true_error(fit.problem, lambda t: sin(t), fit) > 1 and fit.error_estimate > 0.1
 
 

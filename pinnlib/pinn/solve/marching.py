@@ -11,7 +11,7 @@ from pinnlib.pinn.fit import Fit
 from pinnlib.pinn.piecewise import Piecewise
 from pinnlib.pinn.solve.limits import Budget
 from pinnlib.pinn.solve.loop import iterate
-from pinnlib.pinn.solve.policy import window_continues
+from pinnlib.pinn.solve.policy import length_factor, window_continues
 from pinnlib.pinn.solve.report import ended
 from pinnlib.pinn.solve.setup import begin, continued
 from pinnlib.pinn.solve.state import Run, State, options
@@ -80,7 +80,7 @@ class March:
                 self.fit = self.snapshot()
                 if record(self.fit, row | {"step": step, "window_end": end}, self.callback):
                     self.status = Status.STOPPED
-            residuals = [row["relative_residual"] for row in fit.records]
+            residuals = [row["typical_residual"] for row in fit.records]
             has_time = bool((self.budget.left >= reserve).all())
             go_on = window_continues(residuals, aim, has_time, settings)
             return None if go_on and self.status is Status.RUNNING else Status.STOPPED
@@ -90,11 +90,11 @@ class March:
         fit = iterate(run, state, fit, self.budget, tolerance, watch)
         if self.status is Status.RUNNING:
             self.status = self.budget.status
-        found = [r["step"] for r in fit.records if r["relative_residual"] < settings.window_error]
+        found = [r["step"] for r in fit.records if r["typical_residual"] < settings.window_error]
         if not found or self.status is not Status.RUNNING and end < self.times[-1]:
             return None, 1
-        most = 3 if fit.records[-1]["relative_residual"] < aim else 1.5
-        return self.check(run, fit), min(max(settings.window_steps / (found[0] or 1), 0.5), most)
+        is_accurate = fit.records[-1]["typical_residual"] < aim
+        return self.check(run, fit), length_factor(found[0], is_accurate, run.problem, settings)
 
     def begin(self, end: float, start: Fit | None) -> tuple[Run, State, Fit]:
         """The run of the next window, which resumes `start` if that is given."""
@@ -103,7 +103,7 @@ class March:
         settings = replace(
             outer.settings,
             causal_rate=(0, 0),  # the end of a window matters as much as its start
-            corner_radius=0 if previous else outer.settings.corner_radius,
+            corner_radius=outer.settings.corner_radius * (self.reached in self.times),
             damping_decrease=outer.settings.damping_decrease**2,
             validation_points=(1024, 256),
             restarts=0,

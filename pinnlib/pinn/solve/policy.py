@@ -7,6 +7,7 @@ from enum import Enum, auto
 from torch import Tensor
 
 from pinnlib.monitor import Status
+from pinnlib.pinn.problem.problem import Problem
 from pinnlib.pinn.solve.scaling import Errors
 from pinnlib.pinn.solve.settings import SolverSettings
 
@@ -131,7 +132,7 @@ def observations_look_noisy(history: History, settings: SolverSettings) -> bool:
 def window_continues(
     residuals: list[float], aim: float, has_time: bool, settings: SolverSettings
 ) -> bool:
-    """Whether to go on training a time window, given its relative residual after each round."""
+    """Whether to go on training a time window, given its typical residual after each round."""
 
     def falls_fast(rounds: int) -> bool:
         return len(residuals) <= rounds or residuals[-1 - rounds] > 3 * residuals[-1]
@@ -140,3 +141,15 @@ def window_continues(
         steps = settings.steps_per_round * (len(residuals) - 1)
         return steps < 1.5 * settings.window_steps or falls_fast(5)
     return falls_fast(3) or residuals[-1] > aim and has_time
+
+
+def length_factor(
+    steps: float, accurate: bool, problem: Problem, settings: SolverSettings
+) -> float:
+    """The factor on the next window's length, if this one took `steps` to `window_error`.
+
+    It is at most 3. It is less if the window missed its aim, or if a rejection would be expensive.
+    """
+    if steps <= settings.steps_per_round or accurate and len(problem.coordinates) == 1:
+        return min(max(settings.window_steps / (steps or 1), 0.5), 3)
+    return min(max(settings.window_steps / steps, 0.5), 2 if accurate else 1.5)

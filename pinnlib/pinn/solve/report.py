@@ -21,6 +21,8 @@ def snapshot(fit: Fit, run: Run, state: State, validated: State) -> tuple[Fit, d
         own = [term.loss == name for term in run.scaler.terms]
         columns[f"loss_{name}"] = float(errors.absolute[own].square().sum())
     columns["relative_residual"] = validated.history.worst_residual
+    if run.problem.fraction < 1:  # a time window is judged by this, which a singular corner spares
+        columns["typical_residual"] = validated.history.worst_typical
     return fit, fit.history_row(state.step, columns | {"parameters": len(state.model.theta)})
 
 

@@ -24,7 +24,7 @@ from pinnlib.pinn.solve.report import advice, ended, give_marching_verdict
 from pinnlib.pinn.solve.settings import SolverSettings
 from pinnlib.pinn.solve.setup import begin
 from pinnlib.pinn.solve.state import Run, State
-from pinnlib.pinn.solve.windows import time_coordinate
+from pinnlib.pinn.solve.windows import switching_times, time_coordinate
 from pinnlib.pinn.verdict.assess import MAX_ERROR, give_verdict
 from pinnlib.pinn.verdict.faults import Fault
 
@@ -105,8 +105,9 @@ def solve(
 
     def trial(fit: Fit) -> Any:
         answer = report(fit)
-        can_march = time and not stopped and budget.status is Status.RUNNING
-        return Status.STOPPED if can_march and fails_trial(fit, run, tolerance) else answer
+        if time and not stopped and budget.status is Status.RUNNING:
+            return Status.STOPPED if fails_trial(fit, run, time, tolerance) else answer
+        return answer
 
     def judged(fit: Fit) -> Fit:
         if fit.status is not Status.NOT_FINITE:
@@ -125,13 +126,14 @@ def solve(
         if not march.windows:
             return None if fit.status is Status.STALLED else judged(fit)
         give_marching_verdict(fit, march.windows, time, max(MAX_ERROR, tolerance))
-        if (
-            not fit.converged
-            and not resumed
-            and (before := judged(ended(first, fit.status))).converged
-        ):
-            return before
-        return fit
+        if fit.converged or resumed:
+            return fit
+        first = judged(ended(first, fit.status))
+        return (
+            first
+            if first.error_estimate < min(fit.error_estimate, run.settings.march_above)
+            else fit
+        )
 
     with recoverable(lambda: ended(latest, Status.INTERRUPTED)):
         if resumed and time:
@@ -153,14 +155,17 @@ def solve(
     return fit
 
 
-def fails_trial(fit: Fit, run: Run, tolerance: float) -> bool:
-    """Whether one network is far from the solution after the trial, or not converged later.
-
-    The windows of an ordinary differential equation are cheap, so they also replace a slow run.
-    """
+def fails_trial(fit: Fit, run: Run, time: str, tolerance: float) -> bool:
+    """Whether to give up on one network. This is asked after one, two and four `trial_steps`."""
     trials, fit = fit.records[-1]["step"] / run.settings.trial_steps, copy.copy(fit)
-    if trials not in (1, 4):
-        return trials == 2 and len(fit.coordinates) == 1
+    if trials not in (1, 2, 4):
+        return False
+    if trials == 2 and len(fit.coordinates) == 1:  # such windows are cheaper than a slow run
+        return True
     give_verdict(fit, run.scaler.spread, tolerance, quiet=True)
-    is_far = fit.error_estimate > run.settings.march_above or Fault.MISSED_SOURCE in fit.faults
-    return not fit.converged and Fault.TRIVIAL not in fit.faults and (is_far or trials > 1)
+    if fit.converged or Fault.TRIVIAL in fit.faults:
+        return False
+    is_far = fit.error_estimate > run.settings.march_above / trials**2
+    return (
+        is_far or Fault.MISSED_SOURCE in fit.faults or len(switching_times(run.problem, time)) > 2
+    )

@@ -16,6 +16,7 @@ from pinnlib.pinn.verdict.linearisation import Linearisation
 
 JOIN = "previous_window"  # the name of a later window's initial condition
 ROUNDING = 1e-15
+MARGIN = 10  # on an estimate that is known only to its order of magnitude
 
 
 class Window(NamedTuple):
@@ -44,7 +45,7 @@ def check_window(fit: Fit, time: str, previous: Window | None, least_spread: Ten
     """Solve the linearised problem twice: as it is, and with the error of the window before.
 
     The first solution is the local error, which the next window's initial condition leaves out.
-    A fraction stays in, ten times the uncertainty of that solution, so that the second solution
+    A fraction stays in, as large as the uncertainty of that solution, so that the second solution
     still shows how much the problem amplifies what cannot be corrected.
     """
     assert fit.problem is not None and isinstance(fit.network, MLP)
@@ -68,11 +69,15 @@ def check_window(fit: Fit, time: str, previous: Window | None, least_spread: Ten
     error = float((local.error / spread).max())
     unresolved = (local.error**2 - resolved(local) ** 2).clamp(min=0).sqrt()
     rounding = max(ROUNDING, torch.finfo(fit.theta().dtype).eps) * size
-    uncertainty = error**2 + float(((unresolved + rounding) / spread).max())
-    shift = max(0, 1 - 10 * uncertainty / max(error, ROUNDING)) * local.correction
+    uncertainty = MARGIN * error**2 + float(((unresolved + MARGIN * rounding) / spread).max())
+    shift = max(0, 1 - uncertainty / max(error, ROUNDING)) * local.correction
+    # If the basis is too coarse for a field, it also damps the growth of that field's error.
+    rough = [(f.values - f.smooth @ (f.smooth.T @ f.values)).norm() for f in linear.fields]
+    is_coarse = bool((torch.stack(rough) > 0.1 * spread).any())
+    found = resolved(total) * (MARGIN if is_coarse and previous else 1)
     if previous:
         unresolved, spread = unresolved.hypot(previous.unresolved), spread.maximum(previous.spread)
-    moments = torch.stack([mean, size**2, resolved(total) ** 2 + unresolved**2], 1)
+    moments = torch.stack([mean, size**2, found**2 + unresolved**2], 1)
     is_free = (local.amplification > MAX_AMPLIFICATION[min(len(fit.coordinates), 4)]).any()
     faults = bool(is_free), bool(axes_without_enough_conditions(linear))
     shift, remainder = (c.view(len(size), -1) for c in (shift, total.correction - shift))
