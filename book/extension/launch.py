@@ -43,6 +43,7 @@ def write_colab_copy(app: Sphinx, page: str, template: str, context: Any, doctre
             if button.get("text") == "Colab":
                 notebook = nbformat.read(app.env.doc2path(page), as_version=4)
                 install = f"%pip install -q git+{address}@{branch}"
+                install += " meshio" * any("import meshio" in c.source for c in notebook.cells)
                 notebook.cells.insert(0, nbformat.v4.new_code_cell(install, id="install"))
                 copy = Path(app.outdir, "colab", f"{page}.ipynb")
                 copy.parent.mkdir(parents=True, exist_ok=True)
