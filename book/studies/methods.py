@@ -27,7 +27,9 @@ def balancer(method, problem, every=100, alpha=0.1, one_condition=False):
         case ["Equal"]:
             return pl.FixedWeights()
         case ["Fixed", weight]:
-            return pl.FixedWeights(**dict.fromkeys(problem.conditions, float(weight)))
+            weights = dict.fromkeys(problem.conditions, float(variant or weight))
+            weights[problem.losses[1]] = float(weight)  # of two numbers, the first condition's
+            return pl.FixedWeights(**weights)
         case ["GW", statistic]:
             kind = OneCondition if one_condition else pl.GradientWeighting
             return kind(statistic, None if variant == "running mean" else alpha, every)

@@ -208,7 +208,7 @@ def test_a_balancer_resumes_from_a_checkpoint_of_lightning(tmp_path):
     def fit(epochs, start=None):
         quiet = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False}
         model, trainer = Model(), lightning.Trainer(max_epochs=epochs, devices=1, **quiet)
-        trainer.fit(model, [torch.zeros(1)] * 3, ckpt_path=start)
+        trainer.fit(model, torch.utils.data.DataLoader(range(3)), ckpt_path=start)
         trainer.save_checkpoint(tmp_path / f"{epochs}.ckpt")
         return model.balancer
 

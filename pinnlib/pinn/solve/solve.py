@@ -58,8 +58,9 @@ def solve(
     0.003 becomes the verdict's limit too. Noisy observations are fitted as well as the equations
     allow.
 
-    For an elliptic problem in a plane, on boxes or shapes, the network also receives the singular
-    functions of the domain's corners as inputs. They are kept in ``fit.network.corners``.
+    The network gets further inputs where the problem needs them: Fourier features if the terms
+    oscillate (``fit.network.frequencies``), and the singular functions at the corners of an
+    elliptic problem in a plane (``fit.network.corners``). An `UnknownField` is smoothed.
 
     An initial-value problem that one network fails to solve is solved by *time marching*: in
     windows of adaptive length, each with its own network. The result is one fit, whose
