@@ -69,6 +69,7 @@ class March:
         """Train a network up to `end`. Return its estimates, and a factor for the next length."""
         run, state, fit = self.begin(end, self.unfinished)
         settings, seen, start = run.settings, state.step, self.reached
+        limit = settings.window_error
         aim = max(self.tolerance, min(100 * self.tolerance, settings.window_aim))
         reserve = self.budget.left * (1 - 0.8 * (end - start) / (self.times[-1] - start))
 
@@ -83,6 +84,9 @@ class March:
             residuals = [row["typical_residual"] for row in fit.records]
             has_time = bool((self.budget.left >= reserve).all())
             go_on = window_continues(residuals, aim, has_time, settings)
+            if go_on and row["step"] == 2 * settings.window_steps and residuals[-1] < limit:
+                # In a stiff equation, a small residual can hide a wrong solution.
+                go_on = self.check(run, fit).local_error < settings.march_above
             return None if go_on and self.status is Status.RUNNING else Status.STOPPED
 
         # Only a few long windows can afford the full tolerance.
@@ -90,7 +94,7 @@ class March:
         fit = iterate(run, state, fit, self.budget, tolerance, watch)
         if self.status is Status.RUNNING:
             self.status = self.budget.status
-        found = [r["step"] for r in fit.records if r["typical_residual"] < settings.window_error]
+        found = [r["step"] for r in fit.records if r["typical_residual"] < limit]
         if not found or self.status is not Status.RUNNING and end < self.times[-1]:
             return None, 1
         is_accurate = fit.records[-1]["typical_residual"] < aim

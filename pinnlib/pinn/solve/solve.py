@@ -89,7 +89,8 @@ def solve(
     """
     check_positive("tolerance", tolerance)
     resumed = start if isinstance(start, Fit) and "march" in start.state else None
-    if resumed and isinstance(problem, Problem) and resumed.fields == problem.fields:
+    names = isinstance(problem, Problem) and (problem.coordinates, problem.fields)
+    if resumed and network is None and names == (resumed.coordinates, resumed.fields):
         start, saved = None, resumed.state["march"]
         seed, points = saved["seed"] if seed is None else seed, points or saved["points"]
         settings = settings or SolverSettings(**saved["settings"])
@@ -130,11 +131,8 @@ def solve(
         if fit.converged or resumed:
             return fit
         first = judged(ended(first, fit.status))
-        return (
-            first
-            if first.error_estimate < min(fit.error_estimate, run.settings.march_above)
-            else fit
-        )
+        is_better = first.error_estimate < min(fit.error_estimate, run.settings.march_above)
+        return first if is_better else fit
 
     with recoverable(lambda: ended(latest, Status.INTERRUPTED)):
         if resumed and time:
@@ -167,6 +165,5 @@ def fails_trial(fit: Fit, run: Run, time: str, tolerance: float) -> bool:
     if fit.converged or Fault.TRIVIAL in fit.faults:
         return False
     is_far = fit.error_estimate > run.settings.march_above / trials**2
-    return (
-        is_far or Fault.MISSED_SOURCE in fit.faults or len(switching_times(run.problem, time)) > 2
-    )
+    has_switches = len(switching_times(run.problem, time)) > 2
+    return is_far or has_switches or Fault.MISSED_SOURCE in fit.faults
