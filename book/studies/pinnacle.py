@@ -67,11 +67,19 @@ def relative_error(found, true):
 
 
 def localisation(case, fit):
-    """The fractions of the domain and of the squared error that lie in the case's hard region."""
+    """The fractions of the domain and of the squared error that lie in the case's hard region.
+
+    After time marching: the time that the windows have reached, and the error up to that time.
+    """
+    points, true = test_set(case)
+    found = fit.predict(**points)
+    if windows := fit.state.get("march", {}).get("windows"):
+        reached = windows[-1][0]
+        solved = ({n: v[points["t"] <= reached] for n, v in each.items()} for each in (found, true))
+        return {"reached": reached, "error_reached": relative_error(*solved)}
     if case not in HARD_REGIONS:
         return {}
-    points, true = test_set(case)
-    found, region = fit.predict(**points), HARD_REGIONS[case](**points)
+    region = HARD_REGIONS[case](**points)
     squares = sum((found[name] - values) ** 2 for name, values in true.items())
     return {"region_area": region.mean(), "region_error": squares[region].sum() / squares.sum()}
 
