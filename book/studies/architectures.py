@@ -99,6 +99,7 @@ def learn(train, steps, test):
     for now, best in kept[1:]:
         earlier.load_state_dict(best)
         rows.append({"stage": "curve", "seconds": now, "error": earlier.error(test)})
+    steps = model.records[-1]["step"]
     final = {"stage": "source", "steps": steps, "seconds": seconds, "error": model.error(test)}
     return model, [*rows, final]
 
@@ -181,13 +182,15 @@ def adapt(sources, task, labels, seed):
 def source(task, seed, method):
     """A model trained on a source task, and the rows that describe its run."""
     family, data, test = load(task, seed)
-    options = METHODS.get(method)
+    options = METHODS.get(method, {"network": "local"})
     if method == "FNO":
         best = tuned("public" if task == "public" else "TL1", "source")
         size = tuple(int(best[name]) for name in ("modes", "channels", "layers"))
         options = {name: best[name] for name in ("padding", "optimiser", "rate", "decay")}
         options = fno(family, int(best["n"]), size, **options)
     train = partial(pl.train_operator, data, seed=seed, **options)
+    if method == "Local, default":
+        return learn(train, None, test)
     if method == "Local":
         return learn(train, SETTINGS["public steps" if task == "public" else "source steps"], test)
     return learn(train, steps_in(source(task, seed, "Local")[1][-1]["seconds"], train), test)
@@ -200,7 +203,7 @@ def job(task, seed, methods, labels=None):
         rows = adapt({m: source(shared, 0, m)[0] for m in methods}, task, labels, seed)
     else:
         rows = [{"method": m} | row for m in methods for row in source(task, seed, m)[1]]
-        if seed == 0 and task != "TL4":  # it makes no random choices
+        if seed == 0 and task != "TL4" and "FNO" in methods:  # it makes no random choices
             rows.append({"stage": "source"} | by_ridge(*load(task, seed)[1:]))
     return [{"task": task, "stage": "transfer", "labels": labels, "seed": seed} | r for r in rows]
 
@@ -219,7 +222,8 @@ CASES = [
             *(("TL1", labels, MAIN) for labels in (5, 100)),
         ]
     ),
-    *({"task": t, "seed": seed, "methods": MAIN} for t in ("public", "TL1") for seed in SEEDS[1:]),
+    *({"task": "public", "seed": seed, "methods": ["Local", "FNO"]} for seed in SEEDS[1:]),
+    {"task": "TL1", "seed": 0, "methods": ["Local, default"]},
 ]
 
 if __name__ == "__main__":

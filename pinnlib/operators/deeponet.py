@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from pinnlib.operators import checks
+from pinnlib.operators.data import as_points
 from pinnlib.operators.layers import Sine, convolutions, initialise
 from pinnlib.operators.model import Defaults, Operator
 from pinnlib.operators.sensors import CHUNK
 
-PARTS = ("convolutions", "dense", "trunk_hidden", "trunk_last")
 GENERAL_LAYERS = ("convolutions", "trunk_hidden")  # the parts that the article freezes
 
 
@@ -89,7 +89,7 @@ class DeepONet(Operator):
         return torch.inner(branch, trunk)
 
     def outputs(self, on_grid: Tensor, points: Any) -> Tensor:
-        if self.kind != "deeponet" or self.scale_points(points).ndim == 3:
+        if as_points(points).ndim == 3:
             return super().outputs(on_grid, points)
         return self.output_shift + torch.inner(self._branch(on_grid).double(), self.trunk(points))
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pinnlib.operators.deeponet import DeepONet
 from pinnlib.operators.inputs import interpolate, nodes, resize
 from pinnlib.operators.layers import CONVOLUTIONS
-from pinnlib.operators.model import Defaults
+from pinnlib.operators.model import Defaults, Operator
 
 CHANNELS = (16, 24, 32)  # on the finest level, on the second, and on all coarser ones
 FULL_RESOLUTION = 512  # on a grid with more nodes, the coefficients have half its resolution
@@ -25,8 +25,14 @@ class LocalDeepONet(DeepONet):
 
     kind, width, basis = "local", 64, 16
     defaults = Defaults(
-        rate=1e-2, decay=0.2, optimiser="muon", candidates=("source", "full fine-tuning", "scratch")
+        steps=4000,
+        rate=1e-2,
+        decay=0.2,
+        optimiser="muon",
+        candidates=("source", "full fine-tuning", "scratch"),
     )
+
+    outputs = Operator.outputs  # it is not one product of matrices
 
     def build_convolutions(self) -> tuple[Any, int, int]:
         return UNet(self.grid, self.channels), CHANNELS[0], 2 * CHANNELS[0]

@@ -55,7 +55,7 @@ def train_operator(
             ``network(x, xi)`` and returns ``(N, M)`` or ``(N, M, C)``. ``x`` is ``(N, K, *grid)``
             for ``K`` standardised inputs. ``xi`` is ``(M, d)``, or ``(N, M, d)`` if each sample has
             its own points, in coordinates in which the extent is ``[-1, 1]^d``.
-        steps: 8,000 for ``"deeponet"``, and otherwise 2,500.
+        steps: 8,000 for ``"deeponet"``, 4,000 for ``"local"``, and 2,500 for your own module.
         rate: the peak learning rate: 0.005, 0.01 for ``"local"``, and 0.003 for your own module.
         batch: the number of samples in each step: 32 for ``"deeponet"``, and otherwise 16.
         validation: the share of the samples to hold out. The default is a tenth, but at most 64

@@ -9,9 +9,9 @@ import torch
 
 import pinnlib as pl
 from pinnlib.operators import relative_error
-from pinnlib.operators.deeponet import PARTS
 from pinnlib.operators.selection import CANDIDATES, select
 
+PARTS = ("convolutions", "dense", "trunk_hidden", "trunk_last")
 X = np.linspace(0, 1, 17)
 ENDS = [[[0.0], [0.0]], [[1.0], [1.0]]]
 
