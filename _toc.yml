@@ -29,6 +29,7 @@ parts:
       - file: book/part3/16-your-own-problem
       - file: book/part3/17-other-weighting
       - file: book/part3/18-failure-modes
+      - file: book/part3/19-beyond-deeponet
       - file: book/conclusion
   - caption: Course
     chapters:
