@@ -20,7 +20,8 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 book: $(READY)
 	$(BIN)/jupyter-book build .
 
-test: lint unit chapters site
+# The build runs every notebook and checks its claims. `make chapters` does that alone, with nbval.
+test: lint unit site
 
 lab: $(READY)
 	$(BIN)/python -m book.extension
