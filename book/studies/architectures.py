@@ -222,7 +222,7 @@ CASES = [
             *(("TL1", labels, MAIN) for labels in (5, 100)),
         ]
     ),
-    *({"task": "public", "seed": seed, "methods": ["Local", "FNO"]} for seed in SEEDS[1:]),
+    *({"task": task, "seed": s, "methods": MAIN} for task in ("public", "TL1") for s in SEEDS[1:]),
     {"task": "TL1", "seed": 0, "methods": ["Local, default"]},
 ]
 
