@@ -1,7 +1,10 @@
 """Running, resuming and reading a stored study."""
 
+import ctypes
+import itertools
 import json
 import re
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -15,6 +18,7 @@ from book.studies import fused, store
 from book.studies.batched import train_batch
 from book.studies.methods import OneCondition, balancer
 from pinnlib import studies
+from pinnlib.pinn.engine import taylor
 
 ROOT = Path(__file__).parents[1]
 
@@ -112,3 +116,36 @@ assert abs(model.predict(x) - np.sin(3 * np.pi * x)).max() < 0.05 and model.loss
 """
     (listing,) = re.findall(r"(?s)```python\n(.*?)```", text)
     subprocess.run([sys.executable, "-c", listing + check], check=True)  # DeepXDE changes torch
+
+
+ON_THE_HOST = """
+#include <math.h>
+#define __global__
+struct { long x, y, z; } blockIdx, threadIdx;
+extern "C" void place(long x, long y, long z, long i) { blockIdx = {x, y, z}; threadIdx.x = i; }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_the_source_of_the_cuda_kernels_computes_what_taylor_mode_does(tmp_path):
+    rows, extra, points = taylor.closure([(0, 0, 1), (1, 1)]), 2, 3
+
+    def run(source, *arrays):
+        path = str(tmp_path / f"{len(arrays)}.so")
+        command = ["g++", "-shared", "-fPIC", "-x", "c++", "-", "-o", path]
+        subprocess.run(command, input=ON_THE_HOST + source, text=True, check=True)
+        library = ctypes.CDLL(path)
+        numbers = [n for array in arrays for n in (array.data_ptr(), *array.stride()[:2])]
+        for place in itertools.product([0], range(4), range(2), range(8)):
+            library.place(*map(ctypes.c_long, place))
+            library.stage(*map(ctypes.c_long, [*numbers, extra, points]))
+
+    torch.manual_seed(0)
+    plain, bias = torch.randn(4, 2, 4, extra + len(rows) * points), torch.randn(2, 4, 1)
+    ours = plain.clone()
+    z, a, s, g = (taylor.split(jet, rows, extra) for jet in plain)
+    taylor.tanh_jet(z, bias, a, s, rows)
+    taylor.tanh_adjoint(g, s, rows)
+    run(fused.forward_source(rows), ours[0], bias, ours[1], ours[2])
+    run(fused.adjoint_source(rows), ours[3], ours[2])
+    torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
