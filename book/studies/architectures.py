@@ -183,6 +183,8 @@ def source(task, seed, method):
     """A model trained on a source task, and the rows that describe its run."""
     family, data, test = load(task, seed)
     options = METHODS.get(method, {"network": "local"})
+    if method == "Local, less decay":
+        options = options | {"decay": 0.03}
     if method == "FNO":
         best = tuned("public" if task == "public" else "TL1", "source")
         size = tuple(int(best[name]) for name in ("modes", "channels", "layers"))
@@ -191,7 +193,7 @@ def source(task, seed, method):
     train = partial(pl.train_operator, data, seed=seed, **options)
     if method == "Local, default":
         return learn(train, None, test)
-    if method == "Local":
+    if method in ("Local", "Local, less decay"):
         return learn(train, SETTINGS["public steps" if task == "public" else "source steps"], test)
     return learn(train, steps_in(source(task, seed, "Local")[1][-1]["seconds"], train), test)
 
@@ -224,6 +226,8 @@ CASES = [
     ),
     *({"task": task, "seed": s, "methods": MAIN} for task in ("public", "TL1") for s in SEEDS[1:]),
     {"task": "TL1", "seed": 0, "methods": ["Local, default"]},
+    *({"task": "TL1", "seed": seed, "methods": ["Local, less decay"]} for seed in SEEDS),
+    {"task": "public", "seed": 0, "methods": ["Local, less decay"]},
 ]
 
 if __name__ == "__main__":
